@@ -1,0 +1,3 @@
+from chatvault.cli.main import main
+
+raise SystemExit(main())

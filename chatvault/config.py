@@ -1,0 +1,137 @@
+"""Settings. An argument or flag beats a variable, which beats `~/.chatvault/config.toml`."""
+
+import math
+import os
+from collections.abc import Callable, Iterable
+from typing import Any, Literal, get_args
+
+from msgspec import Struct
+
+from chatvault.errors import VaultError
+
+Sort = Literal["relevance", "matches", "newest"]
+MIN_REPLY_BYTES = 256
+
+
+class Settings(Struct, frozen=True):
+    corpus_dir: str
+    sources: tuple[str, ...] | None  # besides the corpus; None is every source there is
+    cache_dir: str | None  # None keeps the index in memory
+    read_only: bool = False
+    max_bytes: int = 8000
+    half_life_days: float = 90.0
+    sort: Sort = "relevance"
+
+
+def load_settings(**given: object) -> Settings:
+    """Resolve the settings. A given value of None means "not given"."""
+    file = os.path.join(_home_folder(), "config.toml")
+    stored = _read_file(file)
+    values: dict[str, Any] = {}
+    for name, parse in _PARSERS.items():
+        variable = f"CHATVAULT_{name.upper()}"
+        layers = (
+            (name, given.get(name)),
+            (variable, os.environ.get(variable) or None),
+            (f"{name} in {file}", stored.get(name)),
+        )
+        for place, value in layers:
+            if value is not None:
+                try:
+                    values[name] = parse(value)
+                except ValueError as error:
+                    raise VaultError(f"{place}: expected {error}, got {value!r}") from None
+                break
+    # Whoever serves one folder must not also serve their own history by surprise.
+    values.setdefault("sources", () if "corpus_dir" in values else None)
+    values.setdefault("corpus_dir", os.path.join(_home_folder(), "corpus"))
+    if "cache_dir" not in values:
+        from platformdirs import user_cache_dir
+
+        values["cache_dir"] = user_cache_dir("chatvault", appauthor=False)
+    return Settings(**values)
+
+
+def _home_folder() -> str:
+    return os.path.join(os.path.expanduser("~"), ".chatvault")
+
+
+def _read_file(path: str) -> dict[str, object]:
+    if not os.path.exists(path):
+        return {}
+    import tomllib
+
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            table = tomllib.loads(file.read())
+    except (OSError, ValueError) as error:
+        raise VaultError(f"{path} cannot be read: {error}") from None
+    stored = {key.lower().removeprefix("chatvault_"): value for key, value in table.items()}
+    # A misspelt `read_only` must not pass in silence.
+    if unknown := sorted(stored.keys() - _PARSERS.keys()):
+        raise VaultError(f"{path}: unknown setting {unknown[0]!r}. The settings are: {', '.join(_PARSERS)}")
+    for name in ("corpus_dir", "cache_dir"):
+        if isinstance(folder := stored.get(name), str) and folder not in ("", "off"):
+            stored[name] = os.path.join(os.path.dirname(path), os.path.expanduser(folder))
+    return stored
+
+
+def _folder(value: object) -> str:
+    if not isinstance(value, str | os.PathLike) or not os.fspath(value) or "\0" in os.fspath(value):
+        raise ValueError("a folder's path")
+    return os.path.abspath(os.path.expanduser(value))
+
+
+def _cache_folder(value: object) -> str | None:
+    return None if str(value).lower() == "off" else _folder(value)
+
+
+def _switch(value: object) -> bool:
+    word = str(value).strip().lower()
+    if word not in ("1", "true", "yes", "on", "0", "false", "no", "off"):
+        raise ValueError("1 or 0")
+    return word in ("1", "true", "yes", "on")
+
+
+def _sources(value: object) -> tuple[str, ...] | None:
+    items = value.split(",") if isinstance(value, str) else value
+    if not isinstance(items, Iterable):
+        raise ValueError("auto, none, or a list of sources")
+    names = tuple(sorted({str(item).strip().lower() for item in items} - {"", "none"}))
+    return None if names == ("auto",) else names
+
+
+def _reply_size(value: object) -> int:
+    if not str(value).strip().isdecimal() or int(str(value)) < MIN_REPLY_BYTES:
+        raise ValueError(f"a number of bytes, at least {MIN_REPLY_BYTES}")
+    return int(str(value))
+
+
+def _days(value: object) -> float:
+    try:
+        days = float(str(value))
+    except ValueError:
+        days = math.nan
+    if not 0 <= days < math.inf:
+        raise ValueError("a number of days, or 0")
+    return days
+
+
+def _one_of(choices: tuple[str, ...]) -> Callable[[object], object]:
+    def parse(value: object) -> object:
+        if value not in choices:
+            raise ValueError("one of " + ", ".join(choices))
+        return value
+
+    return parse
+
+
+_PARSERS: dict[str, Callable[[object], object]] = {
+    "corpus_dir": _folder,
+    "sources": _sources,
+    "cache_dir": _cache_folder,
+    "read_only": _switch,
+    "max_bytes": _reply_size,
+    "half_life_days": _days,
+    "sort": _one_of(get_args(Sort)),
+}

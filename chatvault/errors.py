@@ -1,0 +1,17 @@
+"""Errors whose message is written for the person, or the model, who has to act on it."""
+
+
+class VaultError(Exception):
+    """A request could not be carried out. The message says why, and what to try."""
+
+
+class UnknownTool(VaultError):
+    """No tool has this name."""
+
+
+class Unreadable(VaultError):
+    """A file is not in the format its source expects. The message gives the cause, without the path."""
+
+
+class CacheDamaged(VaultError):
+    """Part of the cached index fails its checksum. The index is rebuilt."""

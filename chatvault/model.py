@@ -1,0 +1,101 @@
+"""What every source decodes into. Times are milliseconds since the epoch; every string encodes as UTF-8."""
+
+from enum import IntEnum, StrEnum
+
+from msgspec import Struct
+
+
+class Kind(IntEnum):
+    """What a message is, which decides how much it weighs in a ranking."""
+
+    PROMPT = 0  # a person wrote it
+    REPLY = 1
+    THINKING = 2
+    TOOL_CALL = 3
+    TOOL_RESULT = 4
+    SUMMARY = 5  # a model's summary of earlier turns
+    CONTEXT = 6  # the client injected it: reminders, caveats, editor state
+    ECHO = 7  # a call to chatvault or its reply, which only repeats other conversations
+    TITLE = 8  # the index keeps a title as one more document
+
+
+class Action(StrEnum):
+    """What a tool does, in terms that all agents share."""
+
+    READ = "read"
+    EDIT = "edit"
+    CREATE = "create"
+    RUN = "run"
+    SEARCH = "search"
+    OTHER = "other"
+
+
+class Outcome(StrEnum):
+    OK = "ok"
+    FAILED = "failed"
+    REFUSED = "refused"  # the person or a permission rule stopped the call
+
+
+class ToolCall(Struct, array_like=True, gc=False):
+    name: str
+    action: Action = Action.OTHER
+    paths: tuple[str, ...] = ()  # files that the input names, as written
+    command: str | None = None  # the shell command of a RUN
+
+
+class ToolResult(Struct, array_like=True, gc=False):
+    name: str  # empty if the call is unknown
+    outcome: Outcome = Outcome.OK
+    call_index: int | None = None  # the message that holds the call
+
+
+class Image(Struct, array_like=True, gc=False):
+    """An image without its bytes, which stay in the source file."""
+
+    mime: str
+    size: int | None  # None if the file does not hold the bytes
+    locator: tuple[int, ...] = ()  # tells the source where they are
+
+
+class Message(Struct, gc=False):
+    role: str
+    text: str
+    kind: Kind
+    time: int = 0  # 0 if unknown
+    origin: int = 0  # see `fingerprints.origin_of`; 0 for a message that is nobody's copy
+    call: ToolCall | None = None
+    result: ToolResult | None = None
+    images: tuple[Image, ...] = ()
+    formatted_text: str | None = None
+
+
+class Conversation(Struct, omit_defaults=True, gc=False):
+    """A conversation without its messages."""
+
+    id: str
+    platform: str
+    title: str
+    updated_at: int
+    fingerprint: str
+    local_title: str | None = None
+    summary: str = ""  # the start of the first thing the user said
+    started_at: int | None = None
+    project: str | None = None  # the same for every worktree of a repository
+    cwd: str | None = None
+    branch: str | None = None
+    model: str | None = None
+    parent_id: str | None = None  # set for a subagent's run
+    resume_command: str | None = None
+    # A transcript's hash chain before the title closes it; set only while the title is a mere stand-in.
+    untitled_chain: str | None = None
+    # Titles that this file holds for whichever conversation has the record: (`fingerprints.record_key`, title).
+    titles_for_records: tuple[tuple[int, str], ...] = ()
+    # Origins of the messages at which a fork's copy may begin: the first one, and each compaction summary.
+    fork_points: tuple[int, ...] = ()
+
+
+class Problem(Struct, array_like=True, frozen=True, gc=False):
+    """Damage in a file, of which the rest was read."""
+
+    reason: str
+    line: int | None = None

@@ -1,0 +1,94 @@
+"""What a source offers: it finds files and decodes them into the model, and knows nothing of the index."""
+
+import os
+from collections.abc import Callable, Iterator
+from typing import BinaryIO, ClassVar, Protocol
+
+from msgspec import Struct
+
+from chatvault.model import Conversation, Image, Message, Problem
+
+
+class Listing(Struct):
+    files: dict[str, os.stat_result] = {}
+    # Folders or files that could not be looked at, with the reason. What they held is not taken as deleted.
+    failures: dict[str, str] = {}
+
+
+class Resume(Struct):
+    """Where an earlier read of a log stopped."""
+
+    offset: int
+    state: bytes
+    origins: set[int]  # of the messages read so far, so that a repeated line is not read twice
+
+
+class Piece(Struct):
+    """The next messages of a file, and all that is known once they are read."""
+
+    messages: list[Message]
+    conversation: Conversation | None  # None while the file has shown no message
+    offset: int  # bytes consumed; a later read of a grown log starts here
+    state: bytes = b""  # small, and opaque to all but the source
+    problems: list[Problem] = []  # found in this piece
+    unfinished_line: int | None = None  # the file ends in half a line, which the next read tries again
+
+
+class Source(Protocol):
+    """One format. It is rebuilt in worker processes from its name and root."""
+
+    name: ClassVar[str]
+    appends: ClassVar[bool]  # a grown file can be read on from a `Resume`
+    text_share: ClassVar[float]  # roughly how much of a file is text, for sizing batches
+    root: str
+
+    def __init__(self, root: str) -> None: ...
+
+    def find(self) -> Listing: ...
+
+    def read(self, file: BinaryIO, path: str, resume: Resume | None) -> Iterator[Piece]:
+        """Yield at least one piece, each from a few megabytes. The caller may stop after any of them.
+
+        Raises `Unreadable` if nothing can be made of the file.
+        """
+
+    def image_bytes(self, path: str, image: Image) -> bytes:
+        """Fetch the bytes of an image that `read` listed. Raises `Unreadable` if the file no longer has them."""
+
+
+def walk(root: str, wants_file: Callable[[str], bool], wants_folder: Callable[[str], bool]) -> Listing:
+    """List the regular files below `root` whose names are wanted. A missing root is an empty one."""
+    listing = Listing()
+    folders = [root]
+    followed: set[str] = set()
+    while folders:
+        folder = folders.pop()
+        try:
+            with os.scandir(folder) as children:
+                for child in children:
+                    try:
+                        if child.is_dir():
+                            if wants_folder(child.name) and not _leads_back(child, root, followed):
+                                folders.append(child.path)
+                        elif wants_file(child.name) and child.is_file():
+                            listing.files[child.path] = child.stat()
+                    except FileNotFoundError:
+                        continue
+                    except OSError as error:
+                        listing.failures[child.path] = error.strerror or str(error)
+        except FileNotFoundError:
+            continue
+        except OSError as error:
+            listing.failures[folder] = error.strerror or str(error)
+    return listing
+
+
+def _leads_back(folder: os.DirEntry[str], root: str, followed: set[str]) -> bool:
+    """Whether a link points at something that the walk covers anyway, or that holds the walk itself."""
+    if not folder.is_symlink():
+        return False
+    target, top = (os.path.join(os.path.realpath(path), "") for path in (folder.path, root))
+    if target in followed or target.startswith(top) or top.startswith(target):
+        return True
+    followed.add(target)
+    return False

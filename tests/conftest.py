@@ -1,0 +1,30 @@
+import os
+from pathlib import Path
+
+import pytest
+
+SAMPLES = Path(os.environ.get("SAMPLES_DIR") or Path(__file__).resolve().parents[2] / "shared" / "samples")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """A scratch home, so that no test sees this machine's history, settings or cache."""
+    folder = tmp_path / "home"
+    folder.mkdir()
+    for name in [name for name in os.environ if name.startswith(("CHATVAULT_", "XDG_", "CLAUDE_"))]:
+        monkeypatch.delenv(name)
+    for name in ("HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA"):
+        monkeypatch.setenv(name, str(folder))
+    return folder
+
+
+@pytest.fixture
+def samples():
+    if not SAMPLES.is_dir():
+        pytest.skip(f"the real sample files are not at {SAMPLES}; set SAMPLES_DIR")
+    return SAMPLES
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"

@@ -1,0 +1,55 @@
+"""What Claude Code's tools do, and how their calls ended."""
+
+import re
+
+from chatvault.model import Action, Outcome, ToolCall
+
+SHELL_TOOL = "Bash"
+
+_ACTIONS = {
+    "Read": Action.READ,
+    "NotebookRead": Action.READ,
+    "Edit": Action.EDIT,
+    "MultiEdit": Action.EDIT,
+    "NotebookEdit": Action.EDIT,
+    "Write": Action.CREATE,
+    SHELL_TOOL: Action.RUN,
+    "PowerShell": Action.RUN,
+    "Grep": Action.SEARCH,
+    "Glob": Action.SEARCH,
+    "LS": Action.SEARCH,
+    "WebSearch": Action.SEARCH,
+}
+_PATH_KEYS = ("file_path", "notebook_path", "filePath", "path")
+# A command that ran and printed "Permission denied" has failed, so only the client's own wordings count.
+_REFUSAL = re.compile(
+    r"(?:<tool_use_error>|Error: )?(?:"
+    r"The user doesn't want to (?:proceed|take this action)"
+    r"|User (?:rejected|denied)"
+    r"|\[Request interrupted by user"
+    r"|Claude requested permissions? to "
+    r"|Permission (?:to \w+ .*(?:has been|was) (?:auto-)?denied|for this .* denied)"
+    r"|This (?:\w+ )?command (?:requires approval|contains multiple operations)"
+    r"|[^\n]* was blocked\. For security, Claude Code"
+    r"|Blocked: "
+    r"|File is in a directory that is denied by your permission settings"
+    r"|PreToolUse:\S+ hook (?:error|blocked)"
+    r")",
+    re.DOTALL,
+)
+_REFUSAL_CHARS = 8000
+
+
+def describe_call(name: str, arguments: object) -> ToolCall:
+    action = _ACTIONS.get(name, Action.OTHER)
+    if not isinstance(arguments, dict):
+        return ToolCall(name, action)
+    if action is Action.RUN:
+        command = arguments.get("command")
+        return ToolCall(name, action, (), command if isinstance(command, str) else None)
+    paths = [path for key in _PATH_KEYS if (path := arguments.get(key)) and isinstance(path, str)]
+    return ToolCall(name, action, tuple(paths))
+
+
+def outcome_of_error(output: str) -> Outcome:
+    return Outcome.REFUSED if _REFUSAL.match(output, 0, _REFUSAL_CHARS) else Outcome.FAILED

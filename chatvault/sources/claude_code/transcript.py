@@ -1,0 +1,283 @@
+"""Turns records into numbered messages."""
+
+import re
+from base64 import b64encode
+from collections.abc import Sequence
+
+from xxhash import xxh32_intdigest
+
+from chatvault.errors import Unreadable
+from chatvault.fingerprints import extend_chain, origin_of, record_key
+from chatvault.model import Action, Image, Kind, Message, Outcome, Problem, ToolCall, ToolResult
+from chatvault.sources.claude_code.injected import (
+    Part,
+    attachment_text,
+    split_reminders,
+    split_user_text,
+    system_text,
+)
+from chatvault.sources.claude_code.layout import Place
+from chatvault.sources.claude_code.records import Block, ImageSource, Record, images_in
+from chatvault.sources.claude_code.state import OpenCall, State
+from chatvault.sources.claude_code.tools import SHELL_TOOL, describe_call, outcome_of_error
+from chatvault.sources.echoes import is_own_tool, runs_chatvault
+from chatvault.sources.text import SUMMARY_CHARS, opening, strip_ansi, values_in
+from chatvault.sources.timestamps import EARLIEST, LATEST
+from chatvault.times import to_ms
+
+# Calls that never get a result would otherwise pile up in the state.
+MAX_OPEN_CALLS = 256
+_MAX_TITLE_CHARS = 500
+_SHELL_ESCAPE_ID = "!"  # a command that the person ran has no call id
+_SYNTHETIC_MODEL = "<synthetic>"
+_COMPACTION_OPENING = "This session is being continued from a previous conversation"
+_BARE_COMMAND = re.compile(r"\s*/[\w:.-]+\s*")
+
+
+class Transcript:
+    """All that outlasts a record is in `state`, so a read can stop and resume after any line."""
+
+    def __init__(self, place: Place, state: State, origins: set[int]) -> None:
+        self.state = state
+        self.messages: list[Message] = []
+        self.problems: list[Problem] = []
+        self.outside_chars = 0  # of text that came from other files
+        self._place = place
+        self._seen = origins
+        # Of the current record:
+        self._line_offset = 0
+        self._time = 0
+        self._key: int | None = None
+        self._repeats: dict[int, int] = {}
+
+    def report(self, reason: str) -> None:
+        self.problems.append(Problem(reason, self.state.newlines + 1))
+
+    def add(self, record: Record, line_offset: int) -> None:
+        self._begin(record, line_offset)
+        kind = record.type
+        if kind == "assistant" or kind == "user":
+            if record.message is None:
+                self.report(f"the {kind} record has no message content")
+            elif kind == "user":
+                self._add_user(record, record.message.content)
+            else:
+                self._add_assistant(record.message.content, record.message.model)
+        elif kind == "attachment" and (attachment := record.attachment):
+            if attachment.type == "queued_command":
+                self._add_user(record, attachment.prompt, injected=attachment.command_mode == "task-notification")
+            else:
+                self._add_context(attachment_text(attachment))
+        elif kind == "system":
+            self._add_context(system_text(record))
+        else:
+            self._note_bookkeeping(record)
+
+    def _begin(self, record: Record, line_offset: int) -> None:
+        state = self.state
+        self._line_offset = line_offset
+        self._repeats.clear()
+        record_id = (record.forked_from and record.forked_from.message_uuid) or record.uuid
+        self._key = record_key(record_id) if record_id else None
+        self._time = 0
+        if record.timestamp and EARLIEST <= (time := to_ms(record.timestamp)) <= LATEST:
+            self._time = time
+            if state.updated_at is None or time > state.updated_at:
+                state.updated_at = time
+            if state.started_at is None or time < state.started_at:
+                state.started_at = time
+        if not state.cwd:
+            state.cwd = record.cwd or None
+        if not state.session_id:
+            state.session_id = record.session_id
+        if record.git_branch:
+            state.branch = record.git_branch
+
+    def _note_bookkeeping(self, record: Record) -> None:
+        state = self.state
+        if record.type == "custom-title" and record.custom_title is not None:
+            state.custom_title = opening(record.custom_title, _MAX_TITLE_CHARS)
+        elif record.type == "ai-title" and record.ai_title:
+            state.ai_title = opening(record.ai_title, _MAX_TITLE_CHARS)
+        elif record.type == "summary" and record.summary and record.leaf_uuid:
+            state.titles_for_records[record_key(record.leaf_uuid)] = opening(record.summary, _MAX_TITLE_CHARS)
+        elif record.type == "worktree-state" and (worktree := record.worktree_session) and not state.worktree_origin:
+            # A session that began elsewhere and entered a worktree later keeps its first directory.
+            began_inside = not state.cwd or state.cwd.startswith(worktree.worktree_path or "")
+            state.worktree_origin = worktree.original_cwd if began_inside else None
+
+    def _add_assistant(self, content: str | list[Block], model: str | None) -> None:
+        # The client writes API errors and fillers in the model's name.
+        kind = Kind.CONTEXT if model == _SYNTHETIC_MODEL else Kind.REPLY
+        if model and model != _SYNTHETIC_MODEL:
+            self.state.model = model
+        for block in [Block("text", content)] if isinstance(content, str) else content:
+            if block.type == "tool_use":
+                self._add_call(block)
+            elif block.type == "tool_result":
+                self._add_result(block)
+            elif block.type == "image":
+                self._append(Message("assistant", "", kind), [block.source or ImageSource()])
+            elif (text := block.thinking or block.text) and not text.isspace():
+                self._append(Message("assistant", text, Kind.THINKING if block.type == "thinking" else kind))
+
+    def _add_user(self, record: Record, content: str | list[Block], injected: bool = False) -> None:
+        injected = injected or bool(record.is_meta)
+        parts: list[tuple[Part, str]] = []
+        images: list[ImageSource] = []
+        for block in [Block("text", content)] if isinstance(content, str) else content:
+            if block.type == "tool_result":
+                self._add_result(block)
+            elif block.type == "tool_use":
+                self._add_call(block)
+            elif block.type == "image":
+                images.append(block.source or ImageSource())
+            elif block.type != "text":
+                parts.append((Part.INJECTED, block.text or block.thinking))
+            elif record.is_compact_summary or block.text.startswith(_COMPACTION_OPENING):
+                self._add_compaction(block.text)
+            else:
+                parts += split_user_text(block.text)
+        if parts or images:
+            self._add_parts(parts, images, injected, bool(record.is_sidechain) or self._place.is_subagent)
+
+    def _add_parts(
+        self, parts: list[tuple[Part, str]], images: list[ImageSource], injected: bool, by_model: bool
+    ) -> None:
+        if images and not any(part is Part.TYPED for part, _ in parts):
+            parts.append((Part.TYPED, ""))
+        runs: list[tuple[Part, list[str]]] = []
+        for part, text in parts:
+            if not runs or runs[-1][0] is not part:
+                runs.append((part, []))
+            if text:
+                runs[-1][1].append(text)
+        for part, texts in runs:
+            text = "\n\n".join(texts)
+            if part is Part.TYPED:
+                if injected:
+                    self._append(Message("system", text, Kind.CONTEXT), images)
+                else:
+                    self._add_prompt(text, images, by_model)
+                images = []
+            elif part is Part.INJECTED:
+                self._add_context(text)
+            elif part is Part.SHELL_INPUT:
+                self._add_shell_escape(text)
+            else:
+                self._close_call(_SHELL_ESCAPE_ID, text, Outcome.OK)
+
+    def _add_prompt(self, text: str, images: list[ImageSource], by_model: bool) -> None:
+        message = Message("user", text, Kind.SUMMARY if by_model else Kind.PROMPT)
+        # An instruction names a subagent's own log, but not the session whose file it lies in.
+        if self._append(message, images) and (not by_model or self._place.is_subagent):
+            self._offer_title(message.text)
+
+    def _offer_title(self, text: str) -> None:
+        state = self.state
+        if state.first_prompt:
+            return
+        if not _BARE_COMMAND.fullmatch(text):
+            state.first_prompt = opening(text, SUMMARY_CHARS)
+        elif not state.first_command:
+            state.first_command = opening(text, SUMMARY_CHARS)
+
+    def _add_compaction(self, text: str) -> None:
+        message = Message("system", text, Kind.SUMMARY)
+        if text and self._append(message) and message.origin and message.origin not in self.state.fork_points:
+            self.state.fork_points.append(message.origin)
+
+    def _add_context(self, text: str) -> None:
+        if text:
+            self._append(Message("system", text, Kind.CONTEXT))
+
+    def _add_call(self, block: Block) -> None:
+        call = describe_call(block.name, block.input)
+        text = "\n".join([block.name, *values_in(block.input)])
+        is_echo = runs_chatvault(call.command) if call.command else is_own_tool(block.name)
+        if self._append(Message("assistant", text, Kind.ECHO if is_echo else Kind.TOOL_CALL, call=call)):
+            self._open_call(block.id, block.name, is_echo)
+
+    def _add_shell_escape(self, command: str) -> None:
+        is_echo = runs_chatvault(command)
+        call = ToolCall(SHELL_TOOL, Action.RUN, (), command)
+        message = Message("user", f"!{command}", Kind.ECHO if is_echo else Kind.PROMPT, call=call)
+        if self._append(message):
+            self._open_call(_SHELL_ESCAPE_ID, SHELL_TOOL, is_echo)
+            if not is_echo:
+                self._offer_title(message.text)
+
+    def _add_result(self, block: Block) -> None:
+        images: Sequence[ImageSource] = ()
+        if isinstance(output := block.content, list):
+            images = list(images_in(output))
+            output = "\n".join(text for inner in output if (text := inner.text or inner.tool_name))
+        output, reminders = split_reminders(output)
+        outcome = outcome_of_error(output) if block.is_error else Outcome.OK
+        self._close_call(block.tool_use_id, output, outcome, images)
+        self._add_context(reminders)
+
+    def _open_call(self, call_id: str, name: str, is_echo: bool) -> None:
+        calls = self.state.open_calls
+        if call_id:
+            calls[call_id] = OpenCall(name, self.state.message_count - 1, is_echo)
+        if len(calls) > MAX_OPEN_CALLS:
+            del calls[next(iter(calls))]
+
+    def _close_call(self, call_id: str, output: str, outcome: Outcome, images: Sequence[ImageSource] = ()) -> None:
+        fault = None
+        if output.startswith("<persisted-output>"):
+            try:
+                output = self._place.persisted_output(output, self.state.session_id)
+                self.outside_chars += len(output)
+            except Unreadable as error:
+                fault = f"{error}; only its preview was read"
+        if call := self.state.open_calls.get(call_id):
+            kind, result = Kind.ECHO if call.is_echo else Kind.TOOL_RESULT, ToolResult(call.name, outcome, call.index)
+        else:
+            kind, result = Kind.TOOL_RESULT, ToolResult("", outcome)
+        if self._append(Message("tool", output, kind, result=result), images):
+            self.state.open_calls.pop(call_id, None)
+            if fault:
+                self.report(fault)
+
+    def _append(self, message: Message, images: Sequence[ImageSource] = ()) -> bool:
+        """Number a message, unless this file has shown it before."""
+        state = self.state
+        if "\x1b" in message.text:
+            message.text = strip_ansi(message.text)
+        text = message.text.encode()
+        if self._key is not None:
+            origin = origin_of(self._key, text)
+            # Equal blocks of one record, such as two empty results, are distinct messages.
+            repeats = self._repeats[origin] = self._repeats.get(origin, -1) + 1
+            if repeats:
+                origin = origin_of(self._key, b"%b\0%d" % (text, repeats))
+            if origin in self._seen:
+                return False
+            self._seen.add(origin)
+            message.origin = origin
+            if not state.message_count:
+                state.fork_points.append(origin)
+        message.time = self._time
+        state.chain = extend_chain(state.chain, message.role, text, self._attach(message, images) if images else ())
+        state.message_count += 1
+        self.messages.append(message)
+        return True
+
+    def _attach(self, message: Message, sources: Sequence[ImageSource]) -> list[bytes]:
+        """List the images on the message, and return their Base64."""
+        images, encoded = [], []
+        for source in sources:
+            try:
+                data = source.decode()
+            except ValueError:
+                data = b""
+                self.report("an image is not valid Base64")
+            mime = source.media_type or "application/octet-stream"
+            images.append(
+                Image(mime, len(data), (self._line_offset, xxh32_intdigest(data))) if data else Image(mime, None)
+            )
+            encoded.append(b64encode(data))
+        message.images = tuple(images)
+        return encoded

@@ -1,0 +1,87 @@
+"""Finds the corpus files and turns each into the model."""
+
+import os
+from base64 import b64decode
+from collections.abc import Iterator
+from typing import BinaryIO, ClassVar
+
+from xxhash import xxh32_intdigest
+
+from chatvault.errors import Unreadable
+from chatvault.model import Conversation, Image, Kind, Message
+from chatvault.sources.base import Listing, Piece, Resume, walk
+from chatvault.sources.corpus.document import StoredImage, read_document
+from chatvault.sources.corpus.fingerprint import fingerprint_of
+from chatvault.sources.text import SUMMARY_CHARS, opening
+
+MEMORIES_FILE = "memories.json"
+_KINDS = {"user": Kind.PROMPT, "human": Kind.PROMPT, "system": Kind.CONTEXT, "tool": Kind.TOOL_RESULT}
+
+
+class CorpusSource:
+    name: ClassVar[str] = "corpus"
+    appends: ClassVar[bool] = False
+    text_share: ClassVar[float] = 0.9
+
+    def __init__(self, root: str) -> None:
+        self.root = root
+
+    def find(self) -> Listing:
+        listing = walk(self.root, _is_conversation, lambda name: not name.startswith("."))
+        listing.files.pop(os.path.join(self.root, MEMORIES_FILE), None)
+        return listing
+
+    def read(self, file: BinaryIO, path: str, resume: Resume | None) -> Iterator[Piece]:
+        document, data = read_document(file, path)
+        size = len(data)
+        del data
+        messages = [
+            Message(
+                stored.role,
+                stored.text,
+                _KINDS.get(stored.role.strip().lower(), Kind.REPLY),
+                images=tuple(_listed(image, index, place) for place, image in enumerate(stored.images))
+                if stored.images
+                else (),
+                formatted_text=stored.formatted_text,
+            )
+            for index, stored in enumerate(document.messages)
+        ]
+        prompts = (message.text for message in messages if message.kind is Kind.PROMPT and message.text.strip())
+        conversation = Conversation(
+            id=document.id,
+            platform=document.platform,
+            title=document.title,
+            updated_at=document.updated_at,
+            fingerprint=fingerprint_of(document),
+            local_title=document.local_title,
+            summary=opening(next(prompts, ""), SUMMARY_CHARS),
+            project=document.project,
+        )
+        yield Piece(messages, conversation, size, problems=document.problems)
+
+    def image_bytes(self, path: str, image: Image) -> bytes:
+        if image.size is None:
+            raise Unreadable("the file does not hold this image's bytes")
+        try:
+            with open(path, "rb") as file:
+                document, _ = read_document(file, path)
+        except OSError as error:
+            raise Unreadable(error.strerror or str(error)) from None
+        index, place, digest = image.locator
+        for message in document.messages[index : index + 1]:
+            for stored in message.images[place : place + 1]:
+                if stored.data_base64 and xxh32_intdigest(stored.data_base64.encode()) == digest:
+                    return b64decode(stored.data_base64)
+        raise Unreadable("the file has changed and no longer holds this image")
+
+
+def _is_conversation(name: str) -> bool:
+    # macOS puts a binary `._name` beside each file on a disk that has no room for its attributes.
+    return name[-5:].lower() == ".json" and not name.startswith("._")
+
+
+def _listed(image: StoredImage, index: int, place: int) -> Image:
+    if not (data := image.data_base64):
+        return Image(image.mime, None)
+    return Image(image.mime, len(data) // 4 * 3 - data[-2:].count("="), (index, place, xxh32_intdigest(data.encode())))

@@ -1,0 +1,57 @@
+"""Reads a time in the ways that people and scripts write one, and refuses to guess."""
+
+import os
+import re
+from datetime import datetime
+from typing import BinaryIO
+
+from chatvault.times import to_ms
+
+# A day inside the years 1 to 9999, so that a time can be shown in any zone.
+EARLIEST = -62_135_510_400_000
+LATEST = 253_402_214_400_000
+
+_NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]*)?([eE][+-]?[0-9]{1,3})?")
+_YEAR_FIRST = re.compile(r"^([0-9]{4})[-/.]([0-9]{1,2})[-/.]([0-9]{1,2})(?![0-9])")
+_MAIL_DATE = re.compile(r"(\w{3}, )?\d\d? \w{3} \d{4} \d\d:\d\d(:\d\d)? (GMT|UTC|[+-]\d{4})")
+# Epoch times from 1979 to 2286. Within these, no number could be in two units.
+_EPOCH_SECONDS = (3 * 10**8, 10**10)
+
+
+def parse_time(written: str) -> int:
+    """Milliseconds since the epoch. Raises ValueError if the text is no time, or could be several."""
+    written = written.strip().upper()
+    # Eight digits are a date, as in 20261001.
+    if len(written) != 8 and _NUMBER.fullmatch(written):
+        return _from_epoch(written)
+    time = to_ms(_from_calendar(written))
+    if not EARLIEST <= time <= LATEST:
+        raise ValueError("out of range")
+    return time
+
+
+def modified_at(file: BinaryIO) -> int:
+    return min(max(os.fstat(file.fileno()).st_mtime_ns // 1_000_000, EARLIEST), LATEST)
+
+
+def _from_epoch(written: str) -> int:
+    from decimal import Decimal
+
+    low, high = _EPOCH_SECONDS
+    number = Decimal(written)
+    for per_second in (1, 10**3, 10**6, 10**9):
+        if low * per_second <= number < high * per_second:
+            return int(number * 1000 / per_second)
+    raise ValueError("a number in no clear unit")
+
+
+def _from_calendar(written: str) -> datetime:
+    try:
+        return datetime.fromisoformat(written)
+    except ValueError:
+        if _MAIL_DATE.fullmatch(written):
+            from email.utils import parsedate_to_datetime
+
+            return parsedate_to_datetime(written)
+    written = _YEAR_FIRST.sub(lambda date: f"{date[1]}-{date[2]:0>2}-{date[3]:0>2}", written)
+    return datetime.fromisoformat(written.removesuffix("UTC").removesuffix("GMT").rstrip())

@@ -3,10 +3,9 @@
 import codecs
 import json
 import re
-from dataclasses import dataclass
 from typing import Any
 
-from msgspec import MsgspecError
+from msgspec import MsgspecError, Struct
 
 # All that a msgspec decoder raises on bad input.
 DECODE_ERRORS = (MsgspecError, UnicodeDecodeError, RecursionError)
@@ -24,8 +23,7 @@ _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _LONE_ESCAPE = re.compile(r"\\(?:\\|u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(u[dD][89a-fA-F][0-9a-fA-F]{2}))")
 
 
-@dataclass(frozen=True)
-class Number:
+class Number(Struct, frozen=True, gc=False):
     """A number as it was written, which a float might round."""
 
     literal: str

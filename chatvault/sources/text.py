@@ -1,7 +1,7 @@
 """Turns what a file holds into text that people can read and the index can split."""
 
 import re
-from collections.abc import Container
+from collections.abc import Container, Iterator
 
 TITLE_CHARS = 80
 SUMMARY_CHARS = 200
@@ -36,16 +36,22 @@ def opening(text: str, limit: int) -> str:
 def values_in(value: object, skipped_keys: Container[str] = ()) -> list[str]:
     """Every string and number in decoded JSON, in order and at any depth."""
     found: list[str] = []
-    pending = [value]
+    # A stack rather than recursion, since a file decides how deep it goes.
+    pending: list[Iterator[object]] = [iter((value,))]
     while pending:
-        item = pending.pop()
-        if isinstance(item, str):
-            if item:
-                found.append(item)
-        elif isinstance(item, dict):
-            pending += [child for key, child in reversed(item.items()) if key not in skipped_keys]
-        elif isinstance(item, list):
-            pending += reversed(item)
-        elif item is not None and not isinstance(item, bool):
-            found.append(str(item))
+        for item in pending[-1]:
+            if isinstance(item, str):
+                if item:
+                    found.append(item)
+            elif isinstance(item, dict):
+                kept = [item[key] for key in item if key not in skipped_keys] if skipped_keys else item.values()
+                pending.append(iter(kept))
+                break
+            elif isinstance(item, list):
+                pending.append(iter(item))
+                break
+            elif item is not None and not isinstance(item, bool):
+                found.append(str(item))
+        else:
+            pending.pop()
     return found

@@ -37,7 +37,7 @@ def salvage(line: memoryview) -> tuple[list[Record], list[str], bool]:
             records.append(decode_record(msgspec.json.encode(_mend_record(fields, faults))))
         except RecursionError:
             return records, [*faults, "the line is nested too deeply"], False
-        except ValueError as error:
+        except (ValueError, msgspec.MsgspecError) as error:
             cause = error.msg.removesuffix(" at") if isinstance(error, json.JSONDecodeError) else error
             faults.append(f"the line is not valid JSON ({cause})")
             complete = False

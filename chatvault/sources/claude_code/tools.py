@@ -47,8 +47,10 @@ def describe_call(name: str, arguments: object) -> ToolCall:
     if action is Action.RUN:
         command = arguments.get("command")
         return ToolCall(name, action, (), command if isinstance(command, str) else None)
-    paths = [path for key in _PATH_KEYS if (path := arguments.get(key)) and isinstance(path, str)]
-    return ToolCall(name, action, tuple(paths))
+    for key in _PATH_KEYS:
+        if (path := arguments.get(key)) and isinstance(path, str):
+            return ToolCall(name, action, (path,))
+    return ToolCall(name, action)
 
 
 def outcome_of_error(output: str) -> Outcome:

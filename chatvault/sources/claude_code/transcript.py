@@ -29,6 +29,7 @@ from chatvault.times import to_ms
 MAX_OPEN_CALLS = 256
 _MAX_TITLE_CHARS = 500
 _SHELL_ESCAPE_ID = "!"  # a command that the person ran has no call id
+_MESSAGE_RECORDS = frozenset({"user", "assistant", "attachment", "system"})
 _SYNTHETIC_MODEL = "<synthetic>"
 _COMPACTION_OPENING = "This session is being continued from a previous conversation"
 _BARE_COMMAND = re.compile(r"\s*/[\w:.-]+\s*")
@@ -54,8 +55,10 @@ class Transcript:
         self.problems.append(Problem(reason, self.state.newlines + 1))
 
     def add(self, record: Record, line_offset: int) -> None:
-        self._begin(record, line_offset)
         kind = record.type
+        # Bookkeeping records are many, and most say nothing of time or place.
+        if record.timestamp or record.cwd or kind in _MESSAGE_RECORDS:
+            self._begin(record, line_offset)
         if kind == "assistant" or kind == "user":
             if record.message is None:
                 self.report(f"the {kind} record has no message content")
@@ -215,7 +218,8 @@ class Transcript:
         output, reminders = split_reminders(output)
         outcome = outcome_of_error(output) if block.is_error else Outcome.OK
         self._close_call(block.tool_use_id, output, outcome, images)
-        self._add_context(reminders)
+        if reminders:
+            self._add_context(reminders)
 
     def _open_call(self, call_id: str, name: str, is_echo: bool) -> None:
         calls = self.state.open_calls

@@ -15,3 +15,9 @@ class Unreadable(VaultError):
 
 class CacheDamaged(VaultError):
     """Part of the cached index fails its checksum. The index is rebuilt."""
+
+
+def quoted(value: object, limit: int = 80) -> str:
+    """A caller's value for use in a message: short, and with control characters escaped."""
+    text = repr(value[: limit + 1] if isinstance(value, str) else value)
+    return text if len(text) <= limit else text[:limit] + "…"

@@ -1,0 +1,176 @@
+"""Turns messages into one immutable segment.
+
+A *run* is a stretch of consecutive messages of one conversation, or its titles.
+"""
+
+from array import array
+
+import msgspec
+import numpy as np
+
+from chatvault.index.arrays import Array, join, narrowed, offsets
+from chatvault.index.blocks import BlockWriter
+from chatvault.index.entries import Entry, write_entries
+from chatvault.index.keys import PADDING
+from chatvault.index.postings import PASSAGE_WORDS, POSITION_BITS, write_postings
+from chatvault.index.sections import SectionWriter
+from chatvault.index.segment import TITLE_INDEX
+from chatvault.index.signs import find_signs
+from chatvault.index.vocabulary import VocabularyWriter
+from chatvault.index.weights import KIND_WEIGHTS
+from chatvault.index.words import find_words, next_safe_cut
+from chatvault.model import Kind, Message
+
+# Large enough to hide the cost of calling numpy, small enough for its arrays to stay in the processor's cache.
+BATCH_BYTES = 1 << 19
+# Sorting takes about twenty bytes a word, so these bound a worker's memory.
+MAX_WORDS = 5_500_000
+MAX_TEXT_BYTES = 64 << 20
+MAX_PASSAGES = 400_000
+
+
+class SegmentBuilder:
+    def __init__(self) -> None:
+        self.entries: list[Entry] = []
+        self._vocabulary = VocabularyWriter()
+        self._text = BlockWriter(block_size=32768)
+        self._details = BlockWriter(block_size=4096)
+        self._encode = msgspec.msgpack.Encoder().encode
+        self._runs: list[tuple[int, int, int]] = []  # owner, index of the first message, its number in this segment
+        self._kinds = bytearray()
+        self._origins = array("Q")
+        self._waiting: list[bytes] = []
+        self._waiting_bytes = 0
+        self._word_counts: list[Array] = []
+        self._postings: list[tuple[Array, Array]] = []  # provisional word numbers, and their addresses
+        self._passage_starts: list[tuple[Array, Array]] = []  # passages that begin inside a message, and where
+        self._words = self._passages = self._text_bytes = 0
+
+    @property
+    def is_full(self) -> bool:
+        return self._words >= MAX_WORDS or self._text_bytes >= MAX_TEXT_BYTES or self._passages >= MAX_PASSAGES
+
+    def add_messages(self, owner: int, first_index: int, messages: list[Message]) -> None:
+        if not messages:
+            return
+        if not self._continues_last_run(owner, first_index):
+            self._runs.append((owner, first_index, len(self._kinds)))
+        self._kinds.extend([message.kind for message in messages])
+        self._origins.extend([message.origin for message in messages])
+        self._details.extend(
+            [self._encode((m.role, m.time, m.call, m.result, m.images, m.formatted_text)) for m in messages]
+        )
+        for message in messages:
+            text = message.text.encode()
+            if len(text) > BATCH_BYTES:
+                self._flush()
+                self._add_long_text(text)
+                continue
+            self._waiting.append(text)
+            self._waiting_bytes += len(text) + 1
+            if self._waiting_bytes >= BATCH_BYTES:
+                self._flush()
+
+    def add_titles(self, owner: int, titles: list[str]) -> None:
+        self.add_messages(owner, TITLE_INDEX, [Message("title", title, Kind.TITLE) for title in titles])
+
+    def finish(self) -> bytes:
+        self._flush()
+        sections = SectionWriter()
+        write_entries(sections, self.entries)
+        self._text.write(sections, "text")
+        self._details.write(sections, "details")
+        passage_runs, passage_weights = self._write_columns(sections)
+        addresses, counts = self._sort_postings(self._vocabulary.write(sections))
+        write_postings(sections, addresses, counts, passage_runs, passage_weights)
+        return sections.finish()
+
+    def _continues_last_run(self, owner: int, first_index: int) -> bool:
+        if not self._runs:
+            return False
+        last_owner, last_index, last_number = self._runs[-1]
+        return (last_owner, last_index + len(self._kinds) - last_number) == (owner, first_index) and last_index >= 0
+
+    def _flush(self) -> None:
+        texts, self._waiting, self._waiting_bytes = self._waiting, [], 0
+        if not texts:
+            return
+        padded = b"\n".join([*texts, PADDING])
+        starts, ends = find_words(padded)
+        bounds = offsets(np.array([len(text) + 1 for text in texts]))
+        first_words = starts.searchsorted(bounds)
+        counts = np.diff(first_words)
+        first_passages = offsets(counts // PASSAGE_WORDS + 1)[:-1] + self._passages
+        addresses = ((first_passages << POSITION_BITS) - first_words[:-1]).astype(np.uint32).repeat(counts)
+        addresses += np.arange(len(starts), dtype=np.uint32)
+        self._add_words(padded, starts, ends, addresses, bounds)
+        self._store(texts, counts)
+
+    def _add_long_text(self, text: bytes) -> None:
+        count = start = 0
+        while start < len(text):
+            end = next_safe_cut(text, start + BATCH_BYTES)
+            padded = text[start:end] + PADDING
+            starts, ends = find_words(padded)
+            addresses = np.arange(len(starts), dtype=np.uint32) + np.uint32((self._passages << POSITION_BITS) + count)
+            self._add_words(padded, starts, ends, addresses, np.array([-start]))
+            count, start = count + len(starts), end
+        self._store([text], np.array([count]))
+
+    def _add_words(self, padded: bytes, starts: Array, ends: Array, addresses: Array, bounds: Array) -> None:
+        """`bounds` are the offsets in `padded` at which messages begin."""
+        self._postings.append((self._vocabulary.number_words(padded, starts, ends), addresses))
+        for key, words in find_signs(padded, starts, ends):
+            self._postings.append((np.full(len(words), self._vocabulary.number_key(key)), addresses[words]))
+        opening = (addresses.astype(np.uint8) == 0).nonzero()[0]
+        within = starts[opening] - bounds[bounds.searchsorted(starts[opening], "right") - 1]
+        self._passage_starts.append((addresses[opening] >> POSITION_BITS, within))
+
+    def _store(self, texts: list[bytes], word_counts: Array) -> None:
+        self._text.extend(texts)
+        self._word_counts.append(word_counts)
+        self._text_bytes += sum(map(len, texts))
+        self._words += int(word_counts.sum())
+        self._passages += int((word_counts // PASSAGE_WORDS + 1).sum())
+
+    def _write_columns(self, sections: SectionWriter) -> tuple[Array, Array]:
+        """Returns each passage's run and weight."""
+        word_counts = join(self._word_counts, np.int64)
+        message_passages = offsets(word_counts // PASSAGE_WORDS + 1)
+        kinds = np.frombuffer(self._kinds, np.uint8).repeat(np.diff(message_passages))
+        lengths = np.full(self._passages, PASSAGE_WORDS - 1, np.uint8)
+        lengths[message_passages[1:] - 1] = word_counts % PASSAGE_WORDS
+        starts = np.zeros(self._passages, np.int64)
+        for passages, within in self._passage_starts:
+            starts[passages] = within
+        sections.add("passage.kinds", kinds)
+        sections.add("passage.lengths", lengths)
+        sections.add("passage.starts", narrowed(starts))
+        sections.add("message.passages", message_passages.astype(np.uint32))
+        sections.add("message.origins", np.array(self._origins, np.uint64))
+
+        owners, first_indexes, first_messages = np.array(self._runs, np.int64).reshape(-1, 3).T
+        run_messages = np.append(first_messages, len(word_counts))
+        passage_runs = np.arange(len(owners), dtype=np.int32).repeat(np.diff(message_passages[run_messages]))
+        weights = KIND_WEIGHTS[kinds]
+        sections.add("run.owners", owners)
+        sections.add("run.indexes", first_indexes)
+        sections.add("run.messages", run_messages)
+        sections.add("run.passages", message_passages[run_messages])
+        sections.add("run.weights", np.bincount(passage_runs, weights * lengths, len(owners)).astype(np.float32))
+        return passage_runs, weights
+
+    def _sort_postings(self, rows: Array) -> tuple[Array, Array]:
+        """All addresses, by row and then in order, and how many each row has. One sort of packed pairs does it."""
+        pairs = np.empty((sum(len(addresses) for _, addresses in self._postings), 2), "<u4")
+        end = len(pairs)
+        while self._postings:
+            numbers, addresses = self._postings.pop()
+            start = end - len(addresses)
+            pairs[start:end, 0], pairs[start:end, 1] = addresses, rows.take(numbers)
+            end = start
+        packed = pairs.view("<u8").ravel()
+        packed.sort()
+        row_count = int(rows.max()) + 1 if len(rows) else 0
+        bounds = packed.searchsorted(np.arange(row_count + 1, dtype=np.uint64) << np.uint64(32))
+        return np.ascontiguousarray(pairs[:, 0]), np.diff(bounds)

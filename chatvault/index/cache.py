@@ -1,0 +1,187 @@
+"""The folder through which processes share one index. It is disposable: nothing exists only here.
+
+Segments and manifests are written once, under new names, and checksummed instead of synced. Publishing is the rename
+of one numbered manifest. Readers take no lock.
+"""
+
+import mmap
+import os
+import threading
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
+
+import msgspec
+from pyroaring import FrozenBitMap
+from xxhash import xxh3_64_digest
+
+from chatvault.errors import CacheDamaged
+from chatvault.index import CONTENT_VERSION, LAYOUT_VERSION
+from chatvault.index.segment import Segment
+from chatvault.index.snapshot import Snapshot
+from chatvault.index.state import State
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+_HEARTBEAT_SECONDS = 0.5
+_CHECKSUM_BYTES = 8
+
+
+class _Manifest(msgspec.Struct):
+    content_version: int
+    segments: list[str]
+    live: bytes
+    unsettled: bytes
+
+
+class MappedSegment(Segment):
+    """A segment in a cache file. It stays readable if the file is deleted, and unmaps when its last reader is done."""
+
+    def __init__(self, path: str) -> None:
+        self._descriptor = os.open(path, os.O_RDONLY)
+        weakref.finalize(self, os.close, self._descriptor)
+        self._as_opened = self._size_and_time()
+        super().__init__(os.path.basename(path), mmap.mmap(self._descriptor, 0, access=mmap.ACCESS_READ))
+
+    def _size_and_time(self) -> tuple[int, int]:
+        stat = os.fstat(self._descriptor)
+        return stat.st_size, stat.st_mtime_ns
+
+    def check(self) -> None:
+        # Checked sections are not checked again, and reading past a mapped file's new end kills the process.
+        if self._size_and_time() != self._as_opened:
+            raise CacheDamaged("a segment of the index was changed while in use")
+
+
+class Cache:
+    def __init__(self, root: str, identity: bytes) -> None:
+        """`identity` names the set of sources; each set has a folder of its own."""
+        self.folder = os.path.join(root, f"v{LAYOUT_VERSION}-{xxh3_64_digest(identity).hex()}")
+        self.current: str | None = None  # the manifest that this process last read or wrote
+        self._mapped: weakref.WeakValueDictionary[str, Segment] = weakref.WeakValueDictionary()
+        self._lock: BaseFileLock | None = None
+        self._holders = 0
+        self._guard = threading.Lock()
+        self._released = threading.Event()
+
+    def newest_manifest(self) -> str | None:
+        try:
+            return max((name for name in os.listdir(self.folder) if name.endswith(".manifest")), default=None)
+        except OSError:
+            return None
+
+    def load_newer(self) -> State | None:
+        """The published state, unless this process has seen it or it cannot be used."""
+        # A writer may delete a manifest's files while we open them, but then the newest name has moved on.
+        while (name := self.newest_manifest()) not in (None, self.current):
+            assert name is not None
+            self.current = name
+            with suppress(OSError, ValueError, CacheDamaged):
+                return self._load(name)
+        return None
+
+    def _load(self, name: str) -> State:
+        with open(os.path.join(self.folder, name), "rb") as file:
+            checksum, body = file.read(_CHECKSUM_BYTES), file.read()
+        if xxh3_64_digest(body) != checksum:
+            raise CacheDamaged("the manifest fails its checksum")
+        manifest = msgspec.msgpack.decode(body, type=_Manifest)
+        if manifest.content_version != CONTENT_VERSION:
+            raise CacheDamaged("another release made this index")
+        segments = [self._map(segment) for segment in manifest.segments]
+        snapshot = Snapshot(segments, FrozenBitMap.deserialize(manifest.live))
+        return State(snapshot, FrozenBitMap.deserialize(manifest.unsettled))
+
+    def _map(self, name: str) -> Segment:
+        segment = self._mapped.get(name)
+        if segment is None:
+            segment = self._mapped[name] = MappedSegment(os.path.join(self.folder, name))
+        return segment
+
+    def publish(self, state: State) -> State:
+        """Make `state` the shared one, and return it with all its segments mapped. The caller holds the lock."""
+        os.makedirs(self.folder, 0o700, exist_ok=True)
+        present = set(os.listdir(self.folder))
+        names = [segment.name for segment in state.snapshot.segments]
+        for segment in state.snapshot.segments:
+            if segment.name not in present:
+                self._write(segment.name, segment.buffer)
+                self._mapped.pop(segment.name, None)
+        segments = [self._map(name) for name in names]
+        live = state.snapshot.live
+        body = msgspec.msgpack.encode(_Manifest(CONTENT_VERSION, names, live.serialize(), state.unsettled.serialize()))
+        newest = (self.newest_manifest() or "")[:12]
+        name = f"{int(newest) + 1 if newest.isdecimal() else 1:012}-{os.urandom(4).hex()}.manifest"
+        self._write(name, xxh3_64_digest(body) + body)
+        self.current = name
+        self._delete(present - {*names})
+        if tuple(segments) == state.snapshot.segments:
+            return state
+        return State(Snapshot(segments, live), state.unsettled)
+
+    def discard(self, snapshot: Snapshot) -> None:
+        """Withdraw a damaged state, so that no process loads it again."""
+        self._delete({segment.name for segment in snapshot.segments})
+        self._mapped.clear()
+
+    def _write(self, name: str, data: bytes | mmap.mmap) -> None:
+        temporary = os.path.join(self.folder, f"{os.urandom(8).hex()}.tmp")
+        try:
+            with open(temporary, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+                file.write(data)
+            os.replace(temporary, os.path.join(self.folder, name))
+        except OSError:
+            with suppress(OSError):
+                os.unlink(temporary)
+            raise
+
+    def _delete(self, names: set[str]) -> None:
+        # Windows refuses while another process has the file mapped; the next publication tries again.
+        for name in names:
+            if name.endswith((".segment", ".manifest", ".tmp")):
+                with suppress(OSError):
+                    os.unlink(os.path.join(self.folder, name))
+
+    @contextmanager
+    def try_lock(self) -> Iterator[bool]:
+        """Take the writer lock if no other process has it. Raises `OSError` if the folder cannot be written."""
+        with self._guard:
+            held = self._holders > 0 or self._acquire()
+            self._holders += held
+        try:
+            yield held
+        finally:
+            with self._guard:
+                self._holders -= held
+                if held and not self._holders and self._lock:
+                    self._released.set()
+                    self._lock.release()
+
+    def _acquire(self) -> bool:
+        from filelock import FileLock, Timeout  # slow to import, and a search of a fresh cache never needs it
+
+        os.makedirs(os.path.dirname(self.folder), 0o700, exist_ok=True)
+        os.makedirs(self.folder, 0o700, exist_ok=True)
+        self._lock = FileLock(os.path.join(self.folder, "writer.lock"), mode=0o600, thread_local=False)
+        try:
+            self._lock.acquire(blocking=False)
+        except Timeout:
+            return False
+        self._released = threading.Event()
+        threading.Thread(target=self._beat, args=(self._released,), name="chatvault-heartbeat", daemon=True).start()
+        return True
+
+    def _beat(self, released: threading.Event) -> None:
+        # On a busy machine one batch can outlast the others' patience. This tells slow from suspended.
+        while not released.wait(_HEARTBEAT_SECONDS):
+            with suppress(OSError):
+                os.utime(self.folder)
+
+    def heartbeat(self) -> int:
+        """A number that keeps changing while the writer is running."""
+        try:
+            return os.stat(self.folder).st_mtime_ns
+        except OSError:
+            return 0

@@ -1,0 +1,90 @@
+"""Reads one segment, from `bytes` or from a mapped file. Nothing is touched until it is needed."""
+
+from functools import cached_property
+
+import msgspec
+import numpy as np
+
+from chatvault.index.arrays import Array, join, ranges
+from chatvault.index.blocks import BlockReader
+from chatvault.index.entries import EntryReader
+from chatvault.index.keys import KeyReader, Wanted
+from chatvault.index.postings import PostingsReader
+from chatvault.index.sections import Buffer, SectionReader
+from chatvault.model import Image, Kind, Message, ToolCall, ToolResult
+
+TITLE_INDEX = -1  # stands for a run's first message index when the run holds titles
+_KINDS = tuple(Kind)
+_decode_details = msgspec.msgpack.Decoder(
+    tuple[str, int, ToolCall | None, ToolResult | None, tuple[Image, ...], str | None]
+).decode
+
+
+class Segment:
+    def __init__(self, name: str, buffer: Buffer) -> None:
+        self.name = name
+        self.buffer = buffer
+        self.columns = SectionReader(buffer)
+        self.entries = EntryReader(self.columns)
+        self.run_count = len(self.columns["run.owners"])
+        self.passage_count: int = self.columns["run.passages"].item(-1)
+
+    def check(self) -> None:
+        """Raise `CacheDamaged` if the buffer may have changed. Bytes in memory cannot."""
+
+    @cached_property
+    def words(self) -> KeyReader:
+        return KeyReader(self.columns, "words")
+
+    @cached_property
+    def postings(self) -> PostingsReader:
+        return PostingsReader(self.columns)
+
+    @cached_property
+    def text(self) -> BlockReader:
+        return BlockReader.open(self.columns, "text")
+
+    @cached_property
+    def _parts(self) -> KeyReader:
+        return KeyReader(self.columns, "parts")
+
+    @cached_property
+    def _details(self) -> BlockReader:
+        return BlockReader.open(self.columns, "details")
+
+    def word_rows(self, wanted: Wanted) -> tuple[Array, Array]:
+        """The rows of these words, and for each row the place of its key."""
+        firsts, counts = self.words.find(wanted)
+        return ranges(firsts, counts), wanted.order.repeat(counts)
+
+    def holder_rows(self, wanted: Wanted) -> tuple[Array, Array]:
+        """The rows of the identifiers that have these parts, and for each row the place of its key."""
+        firsts, counts = self._parts.find(wanted)
+        starts = self.columns["parts.starts"]
+        lengths = np.subtract(starts.take(firsts + counts), starts.take(firsts), dtype=np.int64)
+        holders = self.columns["parts.holders"].take(ranges(starts.take(firsts), lengths))
+        return holders.astype(np.int64), wanted.order.repeat(lengths)
+
+    def prefix_rows(self, prefix: bytes) -> Array:
+        return join([np.arange(first, first + len(keys)) for first, keys in self.words.with_prefix(prefix)], np.int64)
+
+    def message(self, number: int, text: str | None = None) -> Message:
+        """A whole message; or, given `text`, one whose own text stays unread."""
+        role, time, call, result, images, formatted_text = _decode_details(self._details.read(number))
+        return Message(
+            role,
+            self.text.read(number).decode() if text is None else text,
+            _KINDS[self.columns["passage.kinds"].item(self.columns["message.passages"].item(number))],
+            time,
+            self.columns["message.origins"].item(number),
+            call,
+            result,
+            images,
+            formatted_text,
+        )
+
+    def passage_span(self, number: int, passage: int) -> tuple[int, int]:
+        """The bytes of message `number` from this passage's first word to the next passage."""
+        starts, following = self.columns["passage.starts"], passage + 1
+        goes_on = following < self.columns["message.passages"].item(number + 1)
+        return starts.item(passage), (goes_on and starts.item(following)) or self.text.size(number)

@@ -1,0 +1,89 @@
+"""The live entries of a snapshot as columns. A conversation is known by its row here."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import chain, compress
+
+import numpy as np
+
+from chatvault.index.arrays import Array, changes, join
+from chatvault.index.entries import Column, Entry, Flag, TextColumn
+from chatvault.index.segment import Segment
+from chatvault.model import Conversation
+
+
+class Table:
+    def __init__(self, segments: Sequence[Segment], is_live: Array) -> None:
+        """`is_live` is indexed by serial."""
+        self._segments = segments
+        self._kept = [is_live.take(segment.entries.numbers[Column.SERIAL]) for segment in segments]
+        self._columns: dict[Column, Array] = {}
+        self._texts: dict[TextColumn, list[str]] = {}
+        places = [kept.nonzero()[0] for kept in self._kept]
+        self.places = join(places, np.int32)  # in its segment
+        self.homes = np.arange(len(segments), dtype=np.int32).repeat([len(own) for own in places])
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def __getitem__(self, column: Column) -> Array:
+        if column not in self._columns:
+            pairs = zip(self._segments, self._kept, strict=True)
+            self._columns[column] = join([segment.entries.numbers[column][kept] for segment, kept in pairs], np.int64)
+        return self._columns[column]
+
+    def texts(self, name: TextColumn) -> list[str]:
+        if name not in self._texts:
+            pairs = zip(self._segments, self._kept, strict=True)
+            own = (compress(segment.entries.texts(name), kept.tolist()) for segment, kept in pairs)
+            self._texts[name] = list(chain.from_iterable(own))
+        return self._texts[name]
+
+    def flagged(self, flags: Flag) -> Array:
+        has_any: Array = self[Column.FLAGS] & int(flags) != 0
+        return has_any
+
+    def rows_where(self, column: Column, value: int) -> list[int]:
+        rows: list[int] = (self[column] == value).nonzero()[0].tolist()
+        return rows
+
+    def rows_of_paths(self, path_keys: Array) -> Array:
+        """The row of each file, or -1."""
+        if not len(self):
+            return np.full(len(path_keys), -1)
+        rows = self._path_order.take(
+            self[Column.PATH_KEY].searchsorted(path_keys, sorter=self._path_order), mode="clip"
+        )
+        return np.where(self[Column.PATH_KEY][rows] == path_keys, rows, -1)
+
+    @cached_property
+    def _path_order(self) -> Array:
+        return self[Column.PATH_KEY].argsort()
+
+    def entry(self, row: int) -> Entry:
+        return self._segments[self.homes.item(row)].entries.read([self.places.item(row)])[0]
+
+    def conversation(self, row: int) -> Conversation:
+        found = self.entry(row).conversation
+        assert found is not None, "only a visible row is a conversation"
+        return found
+
+    @cached_property
+    def shadowed(self) -> dict[int, int]:
+        """Rows whose id another file also has, each with the row that wins by being newer."""
+        rows = self.flagged(Flag.LISTED).nonzero()[0]
+        if changes(np.sort(self[Column.ID_KEY][rows])).all():
+            return {}
+        rows = rows[
+            np.lexsort([self[Column.PATH_KEY][rows], -self[Column.UPDATED_AT][rows], self[Column.ID_KEY][rows]])
+        ]
+        first = changes(self[Column.ID_KEY][rows])
+        winners = rows[first][first.cumsum() - 1]
+        return dict(zip(rows[~first].tolist(), winners[~first].tolist(), strict=True))
+
+    @cached_property
+    def visible(self) -> Array:
+        """True for the rows that are conversations."""
+        visible = self.flagged(Flag.LISTED)
+        visible[list(self.shadowed)] = False
+        return visible

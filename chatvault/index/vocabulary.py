@@ -1,0 +1,116 @@
+"""Numbers the words of a segment as it is built, and writes its two dictionaries.
+
+Words are numbered as spelt, batch by batch; folding and splitting then happen once for each distinct spelling.
+The `words` dictionary gives each folded word its row, which is also the number of its postings. The `parts`
+dictionary leads from a part to the rows of the identifiers that hold it, so parts need no postings of their own.
+"""
+
+import numpy as np
+
+from chatvault.index.arrays import Array, distinct, join, narrowed, offsets
+from chatvault.index.identifiers import find_parts
+from chatvault.index.keys import MAX_KEY, PADDING, WIDTHS, group_rows, load_rows, shortened, write_keys
+from chatvault.index.sections import SectionWriter
+from chatvault.index.words import fold
+
+_LONGEST_IDENTIFIER = 200
+
+
+def key_of(word: str) -> bytes:
+    # A lone accent folds to nothing, and an empty key would be no row at all.
+    return shortened(fold(word).encode() or b"\xcc\x81")
+
+
+class VocabularyWriter:
+    def __init__(self) -> None:
+        self._count = 0
+        # For each width, the distinct rows of each batch with the first of their numbers.
+        self._batches: list[list[tuple[int, Array]]] = [[] for _ in WIDTHS]
+        self._long_words: dict[bytes, int] = {}
+        self._ready_keys: dict[bytes, int] = {}
+
+    def number_words(self, padded: bytes, starts: Array, ends: Array) -> Array:
+        """A provisional number for each word, which `write` maps to a row."""
+        lengths = ends - starts
+        numbers = np.empty(len(starts), np.int32)
+        for batches, (chosen, rows) in zip(self._batches, load_rows(padded, starts, lengths), strict=True):
+            if len(chosen):
+                spellings, local = group_rows(rows)
+                numbers[chosen] = local + self._count
+                batches.append((self._count, spellings))
+                self._count += len(spellings)
+        for word in (lengths > MAX_KEY).nonzero()[0].tolist():
+            spelling = padded[starts[word] : ends[word]]
+            if len(spelling) > _LONGEST_IDENTIFIER:
+                numbers[word] = self.number_key(key_of(spelling.decode()))
+            else:
+                numbers[word] = self._number(self._long_words, spelling)
+        return numbers
+
+    def number_key(self, key: bytes) -> int:
+        """A provisional number for a key that is stored as it is."""
+        return self._number(self._ready_keys, key)
+
+    def _number(self, known: dict[bytes, int], key: bytes) -> int:
+        number = known.setdefault(key, self._count)
+        self._count += number == self._count
+        return number
+
+    def write(self, sections: SectionWriter) -> Array:
+        """Write both dictionaries, and return the row of each provisional number."""
+        spelling_of_number = np.empty(self._count, np.int32)
+        text, starts, lengths = self._spellings(spelling_of_number)
+        part_starts, part_ends, humps = find_parts(text)
+        # `userName` has parts and `username` has none, so they get a row each, under one key.
+        apart = np.zeros(len(starts) + len(self._ready_keys), bool)
+        apart[starts.searchsorted(humps, "right") - 1] = True
+
+        ready = list(self._ready_keys)
+        spelling_of_number[list(self._ready_keys.values())] = np.arange(len(starts), len(apart))
+        row_of_spelling = write_keys(sections, "words", *_folded(text, starts, lengths, ready), apart)
+
+        part_rows = write_keys(sections, "parts", *_folded(text, part_starts, part_ends - part_starts, []))
+        holders = row_of_spelling.take(starts.searchsorted(part_starts, "right") - 1)
+        links = distinct(part_rows << 32 | holders)
+        sections.add("parts.starts", narrowed(offsets(np.bincount(links >> 32))))
+        sections.add("parts.holders", links.astype(np.uint32))
+        rows: Array = row_of_spelling.astype(np.uint32).take(spelling_of_number)
+        return rows
+
+    def _spellings(self, spelling_of_number: Array) -> tuple[bytes, Array, Array]:
+        """The distinct spellings in one text, with zeros between them. Fills `spelling_of_number`."""
+        pieces, starts, lengths = [], [], []
+        count = size = 0
+        for width, batches in zip(WIDTHS, self._batches, strict=True):
+            if not batches:
+                continue
+            spellings, local = group_rows(np.concatenate([rows for _, rows in batches]))
+            numbers = np.concatenate([np.arange(first, first + len(rows)) for first, rows in batches])
+            spelling_of_number[numbers] = local + count
+            batches.clear()
+            pieces.append(spellings.view(f"S{width}").astype(f"S{width + 1}").tobytes())
+            starts.append(np.arange(size, size + len(pieces[-1]), width + 1))
+            lengths.append(np.strings.str_len(spellings.view(f"S{width}").ravel()))
+            count, size = count + len(spellings), size + len(pieces[-1])
+        spelling_of_number[list(self._long_words.values())] = np.arange(count, count + len(self._long_words))
+        pieces += [word + b"\0" for word in self._long_words]
+        lengths.append(np.array([len(word) for word in self._long_words], np.int64))
+        starts.append(offsets(lengths[-1] + 1)[:-1] + size)
+        return b"".join(pieces), join(starts, np.int64), join(lengths, np.int64)
+
+
+def _folded(text: bytes, starts: Array, lengths: Array, ready: list[bytes]) -> tuple[bytes, Array, Array]:
+    """The keys of these spans and then the `ready` keys, as spans of a new, padded text."""
+    foreign = (np.frombuffer(text, np.uint8) > 127).nonzero()[0]
+    awkward = ((foreign.searchsorted(starts) < foreign.searchsorted(starts + lengths)) | (lengths > MAX_KEY)).nonzero()[
+        0
+    ]
+    spans = zip(starts[awkward].tolist(), (starts + lengths)[awkward].tolist(), strict=True)
+    # One call folds them all; it is the per-word calls that would be slow.
+    folded = fold(b"\n".join([text[start:end] for start, end in spans]).decode()).encode().split(b"\n")
+    keys = [key if 0 < len(key) <= MAX_KEY else key_of(key.decode()) for key in folded[: len(awkward)]] + ready
+    key_lengths = np.array([len(key) for key in keys], np.int64)
+    places = np.concatenate((awkward, np.arange(len(starts), len(starts) + len(ready))))
+    starts, lengths = (np.concatenate((column, np.zeros(len(ready), np.int64))) for column in (starts, lengths))
+    starts[places], lengths[places] = offsets(key_lengths)[:-1] + len(text), key_lengths
+    return b"".join([text.lower(), *keys, PADDING]), starts, lengths

@@ -1,0 +1,111 @@
+"""What a word is. Indexing, queries and snippets all ask here, so they cannot disagree.
+
+A word is a run of letters, digits, marks and underscores. In a script written without spaces, each character starts
+one word: itself and the next character, or itself alone at the end of the run. No Python code runs per word.
+"""
+
+import re
+import unicodedata
+
+import numpy as np
+
+from chatvault.index.arrays import Array
+
+_SEPARATOR, _LETTER, _UNSPACED, _EXTENDER, _UNSEEN = range(5)
+_ASCII_LETTERS = bytes(code < 128 and (chr(code).isalnum() or chr(code) == "_") for code in range(256))
+_UNSPACED_BLOCKS = (
+    (0x0E00, 0x0EFF),  # Thai, Lao
+    (0x1000, 0x109F),  # Myanmar
+    (0x1100, 0x11FF),  # Hangul jamo
+    (0x1780, 0x17FF),  # Khmer
+    (0x3000, 0x9FFF),  # kana, Han
+    (0xAC00, 0xD7FF),  # Hangul, whose particles attach to their words
+    (0xF900, 0xFAFF),  # Han
+    (0xFF66, 0xFFDC),  # half-width kana and Hangul
+    (0x20000, 0x3FFFF),  # Han
+)
+# These complete the character before them: Hangul vowels and finals, and kana voicing marks.
+_EXTENDER_BLOCKS = ((0x1160, 0x11FF), (0x3099, 0x309A), (0xFF9E, 0xFF9F))
+_VARIATION_SELECTORS = ((0xFE00, 0xFE0F), (0xE0100, 0xE01EF))
+# Accents of Latin, Greek and Cyrillic, and the optional vowels of Hebrew and Arabic. Other scripts need their marks.
+_ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7\u064b-\u065f\u0670]+")
+_UNDECOMPOSED = {"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe"}
+_SAFE_CUT = re.compile(rb"[\t\n\r ,;:\"/]|\xe3\x80[\x81\x82]")
+
+# Filled as characters are met, since classifying all of Unicode would add a second to start-up. Holds class + 1.
+_classes = np.zeros(0x110000, np.uint8)
+
+
+def find_words(data: bytes) -> tuple[Array, Array]:
+    """The byte offsets at which each word of a UTF-8 text starts and ends."""
+    letters = np.zeros(len(data) + 2, np.uint8)
+    letters[1:-1] = np.frombuffer(data.translate(_ASCII_LETTERS), np.uint8)
+    pairs = None if data.isascii() else _mark_other_scripts(data, letters[1:])
+    edges = (letters[1:] != letters[:-1]).nonzero()[0]
+    starts, ends = edges[0::2], edges[1::2]
+    if pairs is None:
+        return np.ascontiguousarray(starts), np.ascontiguousarray(ends)
+    starts, ends = np.concatenate((starts, pairs[0])), np.concatenate((ends, pairs[1]))
+    order = starts.argsort(kind="stable")
+    return starts[order], ends[order]
+
+
+def fold(text: str) -> str:
+    """Drop the differences of case, accent and Unicode form."""
+    if text.isascii():
+        return text.lower()
+    text = _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold())
+    for letter, plain in _UNDECOMPOSED.items():
+        text = text.replace(letter, plain)
+    return unicodedata.normalize("NFC", text)
+
+
+def is_unspaced(character: str) -> bool:
+    return _classify(ord(character)) >= _UNSPACED
+
+
+def next_safe_cut(data: bytes, start: int) -> int:
+    """The first offset from `start` at which the text can be cut without changing its words."""
+    found = _SAFE_CUT.search(data, start)
+    return found.end() if found else len(data)
+
+
+def _classify(code: int) -> int:
+    def within(blocks: tuple[tuple[int, int], ...]) -> bool:
+        return any(first <= code <= last for first, last in blocks)
+
+    if unicodedata.category(chr(code))[0] not in "LNM" or within(_VARIATION_SELECTORS):
+        return _SEPARATOR
+    if within(_EXTENDER_BLOCKS):
+        return _EXTENDER
+    return _UNSPACED if within(_UNSPACED_BLOCKS) else _LETTER
+
+
+def _mark_other_scripts(data: bytes, letters: Array) -> tuple[Array, Array] | None:
+    """Set `letters` for the bytes of letters outside ASCII, and return the words of unspaced scripts, if any."""
+    raw = np.frombuffer(data, np.uint8)
+    leads = (raw >= 0xC0).nonzero()[0]
+    lead_bytes = raw[leads]
+    sizes = (lead_bytes >= 0xE0).view(np.uint8) + (lead_bytes >= 0xF0).view(np.uint8) + np.uint8(2)
+    codes = np.frombuffer(data.translate(None, bytes(range(128))).decode().encode("utf-32-le"), np.uint32)
+    classes = _classes.take(codes)
+    if not classes.all():
+        for code in set(codes[classes == 0].tolist()):
+            _classes[code] = _classify(code) + 1
+        classes = _classes.take(codes)
+    classes -= 1
+
+    spaced = classes == _LETTER
+    for byte in range(4):
+        letters[leads[spaced & (sizes > byte)] + byte] = 1
+
+    unspaced = classes >= _UNSPACED
+    if not unspaced.any():
+        return None
+    starts = leads[unspaced]
+    ends = starts + sizes[unspaced]
+    begins = np.ones(len(starts) + 1, bool)
+    begins[1:-1] = (classes[unspaced][1:] == _UNSPACED) | (starts[1:] != ends[:-1])
+    starts, ends = starts[begins[:-1]], ends[begins[1:]]
+    ends[:-1] = np.where(ends[:-1] == starts[1:], ends[1:], ends[:-1])
+    return starts, ends

@@ -1,0 +1,156 @@
+"""Reads a batch of files into one segment. Runs in a worker process, or in place for a small batch."""
+
+import os
+import time
+from collections.abc import Iterator
+from typing import BinaryIO
+
+import numpy as np
+from msgspec import Struct, structs
+
+from chatvault.errors import Unreadable
+from chatvault.index.builder import SegmentBuilder
+from chatvault.index.entries import Entry
+from chatvault.ingest.stamps import content_check, inode_of, is_young, stamp_of
+from chatvault.ingest.titles import with_title
+from chatvault.sources import SOURCE_TYPES
+from chatvault.sources.base import Piece, Resume, Source
+
+_KEPT_PROBLEMS = 100
+
+
+class Job(Struct, array_like=True, gc=False):
+    source: str
+    root: bytes
+    path: bytes
+    cost: int  # about how many bytes of text it will yield
+    mtime: int
+    previous: Entry | None = None  # a log's last reading, to go on from
+    origins: bytes = b""  # of the messages of that reading
+    serial: int = 0
+
+
+class Report(Struct):
+    """What became of a batch. Its entries are in the segment."""
+
+    started: int = 0  # the jobs after these did not fit
+    vanished: list[bytes] = []
+    unsettled: list[int] = []
+    titles_may_change: bool = False
+
+
+def read_batch(jobs: list[Job]) -> tuple[Report, bytes]:
+    builder, report = SegmentBuilder(), Report()
+    sources: dict[tuple[str, bytes], Source] = {}
+    for job in jobs:
+        if builder.is_full:
+            break
+        report.started += 1
+        if (job.source, job.root) not in sources:
+            sources[job.source, job.root] = SOURCE_TYPES[job.source](os.fsdecode(job.root))
+        entry = Entry(job.serial, job.serial, job.serial, job.source, job.path, mtime=job.mtime)
+        try:
+            with open(job.path, "rb") as file:
+                entry = _read(job, sources[job.source, job.root], file, entry, builder, report)
+        except (FileNotFoundError, NotADirectoryError):
+            report.vanished.append(job.path)
+            continue
+        except OSError as error:
+            entry = _failed(entry, error.strerror or str(error))
+            # The fault may pass without the file changing. Checking an unsettled file costs one `open` a sweep.
+            entry.check = 0
+            report.unsettled.append(job.serial)
+            entry.stamp = _stamp_if_possible(job.path)
+        builder.entries.append(entry)
+    return report, builder.finish()
+
+
+def _read(job: Job, source: Source, file: BinaryIO, entry: Entry, builder: SegmentBuilder, report: Report) -> Entry:
+    # All of this is taken before reading, so that a change during the read shows as a change afterwards.
+    stat = os.fstat(file.fileno())
+    young = is_young(stat, time.time_ns())
+    previous = job.previous if job.previous and _only_grew(job.previous, file, stat) else None
+    resume = None
+    if previous:
+        entry = structs.replace(previous, serial=job.serial, problems=[*previous.problems])
+        resume = Resume(previous.offset, previous.state, set(np.frombuffer(job.origins, np.uint64).tolist()))
+    entry.stamp, entry.size, entry.inode = stamp_of(stat), stat.st_size, inode_of(stat)
+    entry.mtime = stat.st_mtime_ns // 1_000_000
+    if young or source.appends:
+        entry.check = content_check(file, stat.st_size, source.appends)
+    if young:
+        report.unsettled.append(job.serial)
+
+    try:
+        for piece in _pieces(source, file, os.fsdecode(job.path), resume):
+            builder.add_messages(entry.owner, entry.message_count, piece.messages)
+            _absorb(entry, piece)
+            if builder.is_full and source.appends and piece.offset < stat.st_size and piece.unfinished_line is None:
+                entry.stamp = 0
+                break
+    except Unreadable as error:
+        report.titles_may_change |= source.appends
+        return _failed(entry, str(error))
+
+    entry.listed = entry.conversation is not None and (entry.message_count > 0 or not source.appends)
+    before = previous.conversation if previous else None
+    if previous and before and previous.stand_in_title is not None:
+        entry.stand_in_title = None
+        entry = with_title(entry, before.title)
+    if previous is None or entry.titles != previous.titles:
+        entry.title_owner = job.serial
+        builder.add_titles(job.serial, entry.titles)
+    if source.appends:
+        offered = [found.titles_for_records if found else () for found in (before, entry.conversation)]
+        report.titles_may_change |= previous is None or previous.stamp == 0 or offered[0] != offered[1]
+    return entry
+
+
+def _only_grew(previous: Entry, file: BinaryIO, stat: os.stat_result) -> bool:
+    grew = stat.st_size > previous.size or (previous.stamp == 0 and stat.st_size == previous.size)
+    return (
+        grew
+        and stat.st_size >= previous.offset
+        and inode_of(stat) == previous.inode
+        and content_check(file, previous.size, is_log=True) == previous.check
+    )
+
+
+def _pieces(source: Source, file: BinaryIO, path: str, resume: Resume | None) -> Iterator[Piece]:
+    try:
+        yield from source.read(file, path, resume)
+    except (OSError, Unreadable):
+        raise
+    except Exception as error:  # one file that trips a reader must not stop all others
+        raise Unreadable(f"the reader failed on it, which is a bug in chatvault: {error!r}") from error
+
+
+def _absorb(entry: Entry, piece: Piece) -> None:
+    entry.message_count += len(piece.messages)
+    entry.conversation, entry.offset, entry.state = piece.conversation, piece.offset, piece.state
+    entry.problems += piece.problems[: _KEPT_PROBLEMS - len(entry.problems)]
+    entry.problem_count += len(piece.problems)
+    entry.unfinished_line = piece.unfinished_line
+
+
+def _failed(entry: Entry, reason: str) -> Entry:
+    """An entry that owns no messages: run owners are positive, and the partial reading's are left without one."""
+    return Entry(
+        entry.serial,
+        0,
+        0,
+        entry.source,
+        entry.path,
+        entry.stamp,
+        entry.mtime,
+        size=entry.size,
+        check=entry.check,
+        error=reason,
+    )
+
+
+def _stamp_if_possible(path: bytes) -> int:
+    try:
+        return stamp_of(os.stat(path))
+    except OSError:
+        return 1

@@ -1,0 +1,145 @@
+"""This process's state of the index, and every way it changes.
+
+A state is complete in itself, whether its segments are in the cache or private. Each commit is published if the
+writer lock is free and nobody else has published meanwhile; otherwise it stays private until a sweep sorts that out.
+"""
+
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from enum import Enum, auto
+
+import numpy as np
+from msgspec import structs
+from pyroaring import FrozenBitMap
+
+from chatvault.index.builder import SegmentBuilder
+from chatvault.index.cache import Cache
+from chatvault.index.entries import Column, key_for
+from chatvault.index.merging import choose_merge, merge
+from chatvault.index.state import State, new_segment
+from chatvault.ingest.jobs import Job, Report
+from chatvault.ingest.titles import retitled_entries
+
+_RETRY_CACHE_SECONDS = 60
+# With more segments than this, a process merges even though the writer will throw its work away.
+_TOO_MANY_SEGMENTS = 24
+
+
+class Access(Enum):
+    WRITER = auto()
+    BUSY = auto()  # another process has the lock
+    PRIVATE = auto()  # the cache is off or cannot be written
+
+
+class Ledger:
+    """Callers hold `mutex` around every change but `merge`."""
+
+    def __init__(self, cache: Cache | None) -> None:
+        self.cache = cache
+        self.cache_error: str | None = None
+        self.mutex = threading.RLock()
+        self.state = State()
+        self.epoch = 0  # moves when the state is swapped for one that work in progress does not fit
+        self._published = self.state
+        self._next_serial = 1
+        self._retry_cache_at = 0.0
+
+    @contextmanager
+    def access(self) -> Iterator[Access]:
+        with ExitStack() as stack:
+            access = Access.PRIVATE
+            if self.cache and time.monotonic() >= self._retry_cache_at:
+                try:
+                    access = Access.WRITER if stack.enter_context(self.cache.try_lock()) else Access.BUSY
+                except OSError as error:
+                    self._give_up_cache(error)
+            yield access
+
+    @property
+    def is_unpublished(self) -> bool:
+        if self.cache is None or not (self.state.snapshot.segments or self._published.snapshot.segments):
+            return False
+        return self.state is not self._published or self.cache.newest_manifest() is None
+
+    def adopt(self, published: State) -> None:
+        self.state = self._published = published
+        self.epoch += 1
+
+    def reject_published(self) -> None:
+        """The cache holds less than this process does, so replace it when the lock is free."""
+        self._published = State()
+
+    def reset(self) -> None:
+        """Start again from nothing, after damage."""
+        if self.cache:
+            self.cache.discard(self.state.snapshot)
+        self.adopt(State())
+
+    def numbered(self, jobs: list[Job]) -> list[Job]:
+        for job in jobs:
+            job.serial = self._take_serial()
+        return jobs
+
+    def _take_serial(self) -> int:
+        self._next_serial = max(self._next_serial, self.state.snapshot.serial_limit) + 1
+        return self._next_serial - 1
+
+    def add(self, report: Report, data: bytes) -> None:
+        """Take in a batch. Its entries replace those of the same files."""
+        segment, table = new_segment(data), self.state.snapshot.table
+        numbers = segment.entries.numbers
+        paths = np.append(numbers[Column.PATH_KEY], np.array([key_for(path) for path in report.vanished], np.int64))
+        rows = table.rows_of_paths(paths)
+        replaced = table[Column.SERIAL][rows[rows >= 0]]
+        state = self.state.changed(segment, born=numbers[Column.SERIAL].tolist(), dead=replaced.tolist())
+        self.state = structs.replace(state, unsettled=state.unsettled | FrozenBitMap(report.unsettled))
+
+    def remove(self, deleted: Iterable[int], settled: Iterable[int]) -> None:
+        state = self.state.changed(dead=deleted) if deleted else self.state
+        self.state = structs.replace(state, unsettled=state.unsettled - FrozenBitMap(settled)) if settled else state
+
+    def retitle(self) -> None:
+        builder, report = SegmentBuilder(), Report()
+        for entry in retitled_entries(self.state.snapshot):
+            serial = self._take_serial()
+            if entry.serial in self.state.unsettled:
+                report.unsettled.append(serial)
+            builder.entries.append(structs.replace(entry, serial=serial, title_owner=serial))
+            builder.add_titles(serial, entry.titles)
+        if builder.entries:
+            self.add(report, builder.finish())
+
+    def commit(self) -> None:
+        if not self.cache or not self.is_unpublished:
+            return
+        with self.access() as access:
+            if access is Access.WRITER and self.cache.newest_manifest() in (None, self.cache.current):
+                try:
+                    self.state = self._published = self.cache.publish(self.state)
+                    self.cache_error = None
+                except OSError as error:
+                    self._give_up_cache(error)
+
+    def _give_up_cache(self, error: OSError) -> None:
+        self.cache_error = error.strerror or str(error)
+        self._retry_cache_at = time.monotonic() + _RETRY_CACHE_SECONDS
+
+    def merge(self) -> bool:
+        """Do one merge, if one is due. Searches and small updates go on meanwhile."""
+        with self.mutex:
+            snapshot, epoch = self.state.snapshot, self.epoch
+        chosen = choose_merge(snapshot)
+        if not chosen:
+            return False
+        with self.access() as access:
+            if access is Access.BUSY and len(snapshot.segments) <= _TOO_MANY_SEGMENTS:
+                return False
+            merged = new_segment(merge(snapshot, chosen))
+            with self.mutex:
+                if epoch != self.epoch:
+                    return False
+                self.state = self.state.changed(merged, replaced=chosen)
+                self.commit()
+        return True

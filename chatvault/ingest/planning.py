@@ -1,0 +1,152 @@
+"""Compares the files on disk with a state of the index, and says what has to be done."""
+
+import os
+import time
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct
+
+from chatvault.index.arrays import from_bitmap
+from chatvault.index.entries import Column, key_for
+from chatvault.index.snapshot import Snapshot
+from chatvault.index.state import State
+from chatvault.ingest.jobs import Job
+from chatvault.ingest.stamps import UNSETTLED_NS, content_check, is_young, stamp_of
+from chatvault.sources.base import Source
+
+_COST_PER_FILE = 1000
+
+
+class File(NamedTuple):
+    source: Source
+    path: bytes
+    stat: os.stat_result
+
+
+class Survey:
+    """The stamps of all files, or of a chosen few, at one moment."""
+
+    def __init__(self, sources: Sequence[Source], only: Mapping[bytes, Source] | None = None) -> None:
+        self.started_ns = time.time_ns()
+        self.files: list[File] = []
+        self.failures: dict[str, str] = {}
+        self.asked = None if only is None else np.array([key_for(path) for path in only], np.int64)
+        if only is None:
+            for source in sources:
+                listing = source.find()
+                self.files += [File(source, os.fsencode(path), stat) for path, stat in listing.files.items()]
+                self.failures |= listing.failures
+        else:
+            self.files = [File(source, path, stat) for path, source in only.items() if (stat := _stat(path))]
+        self.path_keys = np.array([key_for(file.path) for file in self.files], np.int64)
+        self.stamps = np.array([stamp_of(file.stat) for file in self.files], np.int64)
+
+    def total_cost(self) -> int:
+        return sum(_cost(file.source, file.stat.st_size) for file in self.files)
+
+
+class Plan(Struct):
+    jobs: list[Job] = []  # newest first
+    deleted: list[int] = []  # serials
+    settled: list[int] = []
+
+    def __bool__(self) -> bool:
+        return bool(self.jobs or self.deleted or self.settled)
+
+    @property
+    def cost(self) -> int:
+        return sum(job.cost for job in self.jobs)
+
+
+def make_plan(state: State, survey: Survey) -> Plan:
+    table, plan = state.snapshot.table, Plan()
+    rows = table.rows_of_paths(survey.path_keys)
+    changed = np.append(table[Column.STAMP], 0)[rows] != survey.stamps
+    doubtful = np.zeros(len(rows), bool)
+    if state.unsettled:
+        doubtful = np.isin(np.append(table[Column.SERIAL], 0)[rows], from_bitmap(state.unsettled))
+    for place in (changed | doubtful).nonzero()[0].tolist():
+        file, row = survey.files[place], rows.item(place)
+        if row < 0:
+            plan.jobs.append(_job(file))
+        else:
+            _plan_known_file(plan, state, row, file)
+    plan.jobs.sort(key=lambda job: -job.mtime)
+
+    absent = np.full(len(table) + 1, survey.asked is None)
+    if survey.asked is not None:
+        absent[table.rows_of_paths(survey.asked)] = True
+    absent[rows] = False
+    entries = map(table.entry, absent[:-1].nonzero()[0].tolist())
+    plan.deleted = [entry.serial for entry in entries if _is_gone(entry.path, survey)]
+    return plan
+
+
+def continuation(job: Job, snapshot: Snapshot) -> Job | None:
+    """The job that reads on in a log which did not fit into one segment."""
+    row = snapshot.table.rows_of_paths(np.array([key_for(job.path)])).item()
+    if row < 0 or snapshot.table[Column.STAMP][row] != 0:
+        return None
+    entry = snapshot.table.entry(row)
+    left = (entry.size - entry.offset) / max(1, entry.size - (job.previous.offset if job.previous else 0))
+    return Job(job.source, job.root, job.path, int(job.cost * left), job.mtime, entry, _origins(snapshot, row))
+
+
+def _plan_known_file(plan: Plan, state: State, row: int, file: File) -> None:
+    entry = state.snapshot.table.entry(row)
+    now = time.time_ns()
+    # The survey may be older than the entry.
+    file = file._replace(stat=_stat(file.path) or file.stat)
+    if stamp_of(file.stat) != entry.stamp:
+        job = _job(file)
+        grew = file.stat.st_size > entry.size or entry.stamp == 0
+        if file.source.appends and grew and entry.error is None:
+            job.previous, job.origins = entry, _origins(state.snapshot, row)
+            job.cost = _cost(file.source, max(0, file.stat.st_size - entry.offset))
+        plan.jobs.append(job)
+    elif entry.serial in state.unsettled:
+        try:
+            with open(file.path, "rb") as opened:
+                same = content_check(opened, file.stat.st_size, file.source.appends) == entry.check
+        except OSError:
+            return
+        if not same:
+            plan.jobs.append(_job(file))
+        elif not is_young(file.stat, now):
+            plan.settled.append(entry.serial)
+
+
+def _is_gone(path: bytes, survey: Survey) -> bool:
+    name = os.fsdecode(path)
+    if any(name == failed or name.startswith(os.path.join(failed, "")) for failed in survey.failures):
+        return False
+    try:
+        stat = os.stat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return True
+    except OSError:
+        return False
+    # It is there but was not listed: either it came after the survey, or it no longer counts as the source's file.
+    return survey.asked is None and max(stat.st_ctime_ns, stat.st_mtime_ns) < survey.started_ns - UNSETTLED_NS
+
+
+def _job(file: File) -> Job:
+    source, path, stat = file
+    return Job(source.name, os.fsencode(source.root), path, _cost(source, stat.st_size), stat.st_mtime_ns // 1_000_000)
+
+
+def _cost(source: Source, size: int) -> int:
+    return int(size * source.text_share) + _COST_PER_FILE
+
+
+def _origins(snapshot: Snapshot, row: int) -> bytes:
+    return snapshot.origins(snapshot.runs_of(row)).tobytes()
+
+
+def _stat(path: bytes) -> os.stat_result | None:
+    try:
+        return os.stat(path)
+    except OSError:
+        return None

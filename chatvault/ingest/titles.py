@@ -1,0 +1,40 @@
+"""Titles that one transcript holds for another: a summary names a record, and titles whichever file has it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from msgspec import structs
+
+from chatvault.fingerprints import TEXT_BITS, close_chain
+from chatvault.index.entries import Entry, Flag
+from chatvault.index.snapshot import Snapshot
+
+
+def with_title(entry: Entry, borrowed: str | None) -> Entry:
+    """The entry under a borrowed title, or under its own again. A title that is no stand-in stays."""
+    found = entry.conversation
+    if found is None or found.untitled_chain is None:
+        return entry
+    own = found.title if entry.stand_in_title is None else entry.stand_in_title
+    title = own if borrowed is None else borrowed
+    found = structs.replace(found, title=title, fingerprint=close_chain(bytes.fromhex(found.untitled_chain), title))
+    return structs.replace(entry, conversation=found, stand_in_title=None if borrowed is None else own)
+
+
+def retitled_entries(snapshot: Snapshot) -> Iterator[Entry]:
+    """The entries whose title has to change, already changed."""
+    table = snapshot.table
+    offers = table.flagged(Flag.TITLES_OTHERS).nonzero()[0].tolist()
+    titles = dict(sorted(pair for row in offers for pair in table.conversation(row).titles_for_records))
+    wanted: dict[int, str | None] = dict.fromkeys(table.flagged(Flag.BORROWED_TITLE).nonzero()[0].tolist())
+    if titles:
+        runs = np.append(table.flagged(Flag.UNTITLED), False)[snapshot.run_rows].nonzero()[0]
+        runs = runs[snapshot.run_indexes[runs].argsort()]  # so that the latest summary of a conversation wins
+        keys = (snapshot.origins(runs) >> np.uint64(TEXT_BITS)).view(np.int64)
+        rows = snapshot.run_rows[runs].repeat([len(snapshot.run_messages(run)[1]) for run in runs.tolist()])
+        named = np.isin(keys, list(titles))
+        wanted.update((row, titles[key]) for row, key in zip(rows[named].tolist(), keys[named].tolist(), strict=True))
+    for row, title in wanted.items():
+        entry = table.entry(row)
+        if (changed := with_title(entry, title)) != entry:
+            yield changed

@@ -1,0 +1,164 @@
+"""Carries out plans: small ones on the spot, large ones in workers or by following the process that has the lock."""
+
+import math
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Collection
+
+from chatvault.ingest.jobs import Job, read_batch
+from chatvault.ingest.ledger import Access, Ledger
+from chatvault.ingest.planning import Plan, Survey, continuation, make_plan
+
+# In bytes of text. A small gap is about 8 MB of logs, and takes a fraction of a second.
+SMALL_GAP = 2_500_000
+BATCH_COST = 40_000_000
+STALL_SECONDS = 5.0
+_POLL_SECONDS = 0.1
+
+
+class Updater:
+    def __init__(self, ledger: Ledger, on_progress: Callable[[float], None] | None) -> None:
+        self.ledger = ledger
+        self.stopped = threading.Event()
+        self.coverage: float | None = None  # the share that is indexed, while a large plan is under way
+        self._on_progress = on_progress
+        self._claimed: set[bytes] = set()  # files that workers are about to read
+
+    def check(self, survey: Survey, urgent: Collection[bytes]) -> bool:
+        """Take in changes to a few files, if they are small or `urgent`. Returns whether that was all of them."""
+        with self.ledger.mutex:
+            plan = make_plan(self.ledger.state, survey)
+            found, plan.jobs, cost = plan.jobs, [], 0
+            for job in found:
+                if job.path in urgent or (job.path not in self._claimed and cost + job.cost <= SMALL_GAP):
+                    plan.jobs.append(job)
+                    cost += job.cost
+            if plan:
+                self._do_now(plan)
+            return len(plan.jobs) == len(found)
+
+    def sweep(self, survey: Survey) -> None:
+        """Bring the state up to date with a full survey."""
+        ledger, stalled = self.ledger, False
+        while not self.stopped.is_set():
+            with ledger.mutex:
+                plan = self._plan(survey)
+                if plan.cost <= SMALL_GAP:
+                    self._do_now(plan)
+                    self.coverage = None
+                    return
+                self._report(plan.cost, survey.total_cost())
+            with ledger.access() as access:
+                if access is Access.WRITER and self._cache_moved():
+                    continue
+                if access is not Access.BUSY or stalled:
+                    if self._do_in_workers(survey):
+                        self.coverage = None
+                        return
+                    continue
+            stalled = not self._follow()
+
+    def _plan(self, survey: Survey) -> Plan:
+        """Plan from the published state, unless this process is far ahead of it."""
+        ledger = self.ledger
+        published = ledger.cache.load_newer() if ledger.cache else None
+        if published is None:
+            return make_plan(ledger.state, survey)
+        plan = make_plan(published, survey)
+        if plan.cost > SMALL_GAP and ledger.state.snapshot.segments:
+            own = make_plan(ledger.state, survey)
+            if own.cost + SMALL_GAP < plan.cost:
+                ledger.reject_published()
+                return own
+        ledger.adopt(published)
+        return plan
+
+    def _cache_moved(self) -> bool:
+        cache = self.ledger.cache
+        return cache is not None and cache.newest_manifest() not in (None, cache.current)
+
+    def _do_now(self, plan: Plan) -> None:
+        ledger, jobs = self.ledger, plan.jobs
+        titles_may_change = bool(plan.deleted)
+        ledger.remove(plan.deleted, plan.settled)
+        while jobs:
+            report, segment = read_batch(ledger.numbered(jobs))
+            ledger.add(report, segment)
+            titles_may_change |= report.titles_may_change
+            jobs = self._left_over(jobs, report.started)
+        if titles_may_change:
+            ledger.retitle()
+        ledger.commit()
+
+    def _left_over(self, jobs: list[Job], started: int) -> list[Job]:
+        rest = continuation(jobs[started - 1], self.ledger.state.snapshot)
+        return ([rest] if rest else []) + jobs[started:]
+
+    def _follow(self) -> bool:
+        """Wait until the writer publishes or lets go. False if it shows no sign of life."""
+        cache = self.ledger.cache
+        assert cache
+        heartbeat, heard = cache.heartbeat(), time.monotonic()
+        while not self.stopped.wait(_POLL_SECONDS) and not self._cache_moved():
+            with self.ledger.access() as access:
+                if access is not Access.BUSY:
+                    break
+            if cache.heartbeat() != heartbeat:
+                heartbeat, heard = cache.heartbeat(), time.monotonic()
+            elif time.monotonic() - heard > STALL_SECONDS:
+                return False
+        return True
+
+    def _do_in_workers(self, survey: Survey) -> bool:
+        """False if it was stopped, or the state was reset under it."""
+        from chatvault.ingest.workers import Pool, worker_count
+
+        ledger, total, workers = self.ledger, survey.total_cost(), worker_count()
+        with ledger.mutex:
+            plan, epoch = make_plan(ledger.state, survey), ledger.epoch
+            ledger.remove(plan.deleted, plan.settled)
+            self._claimed = {job.path for job in plan.jobs}
+        waiting, left = deque(plan.jobs), plan.cost
+        # Equal batches keep all workers busy to the end. On a first run a small one leads, to give early answers.
+        even = max(left / workers / max(1, math.ceil(left / workers / BATCH_COST)), SMALL_GAP)
+        size = even if ledger.state.snapshot.segments else SMALL_GAP
+        try:
+            with Pool() as pool:
+                while (waiting or pool.busy) and not self.stopped.is_set():
+                    with ledger.mutex:
+                        while waiting and pool.busy < workers:
+                            pool.submit(ledger.numbered(_take_batch(waiting, size)))
+                            size = even
+                    if (finished := pool.take(_POLL_SECONDS)) is None:
+                        continue
+                    jobs, report, segment = finished
+                    with ledger.mutex:
+                        if epoch != ledger.epoch:
+                            return False
+                        ledger.add(report, segment)
+                        rest = self._left_over(jobs, report.started)
+                        if not (rest or waiting or pool.busy):
+                            ledger.retitle()
+                        ledger.commit()
+                        self._claimed -= {job.path for job in jobs} - {job.path for job in rest}
+                        left -= sum(job.cost for job in jobs) - sum(job.cost for job in rest)
+                        self._report(left, total)
+                    waiting.extendleft(reversed(rest))
+                    del finished, segment
+        finally:
+            self._claimed = set()
+        return not self.stopped.is_set()
+
+    def _report(self, left: int, total: int) -> None:
+        self.coverage = min(1.0, max(0.0, 1 - left / max(1, total)))
+        if self._on_progress:
+            self._on_progress(self.coverage)
+
+
+def _take_batch(waiting: deque[Job], size: float) -> list[Job]:
+    batch, cost = [], 0
+    while waiting and cost < size:
+        batch.append(waiting.popleft())
+        cost += batch[-1].cost
+    return batch

@@ -1,0 +1,126 @@
+"""Worker processes that run `read_batch`, spoken to over their standard streams.
+
+`multiprocessing` would import the caller's main module again in each worker, and leave workers behind if the
+parent is killed. These exit the moment their input closes.
+"""
+
+import os
+import queue
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from typing import IO, Self
+
+import msgspec
+
+from chatvault.ingest.jobs import Job, Report, read_batch
+
+Finished = tuple[list[Job], Report, bytes]
+_MAX_WORKERS = 6
+_START = "import sys; sys.path[:] = sys.argv[1:]; from chatvault.ingest.workers import serve; serve()"
+
+
+def worker_count() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, _MAX_WORKERS)
+
+
+class Pool:
+    def __init__(self) -> None:
+        self.busy = 0
+        self._all: list[subprocess.Popen[bytes]] = []
+        self._idle: list[subprocess.Popen[bytes]] = []
+        self._finished: queue.SimpleQueue[tuple[list[Job], tuple[Report, bytes] | None]] = queue.SimpleQueue()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for process in self._all:
+            process.kill()
+        for process in self._all:
+            with suppress(OSError), process:
+                process.wait()
+
+    def submit(self, jobs: list[Job]) -> None:
+        self.busy += 1
+        try:
+            process = self._idle.pop() if self._idle else self._start()
+        except OSError:
+            self._finished.put((jobs, None))
+        else:
+            threading.Thread(target=self._run, args=(process, jobs), name="chatvault-worker", daemon=True).start()
+
+    def take(self, timeout: float) -> Finished | None:
+        """A finished batch, if one comes in time."""
+        try:
+            jobs, result = self._finished.get(timeout=timeout)
+        except queue.Empty:
+            return None
+        self.busy -= 1
+        # A worker that could not start, or died, loses nothing: the batch is read here, where an error can be seen.
+        return jobs, *(result or read_batch(jobs))
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        process = subprocess.Popen(
+            [sys.executable, "-c", _START, *map(os.path.abspath, sys.path)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+        )
+        self._all.append(process)
+        return process
+
+    def _run(self, process: subprocess.Popen[bytes], jobs: list[Job]) -> None:
+        assert process.stdin
+        assert process.stdout
+        result = None
+        try:
+            _send(process.stdin, msgspec.msgpack.encode(jobs))
+            result = msgspec.msgpack.decode(_receive(process.stdout), type=Report), _receive(process.stdout)
+            self._idle.append(process)
+        except (OSError, EOFError, ValueError):
+            process.kill()
+        finally:
+            self._finished.put((jobs, result))
+
+
+def _send(stream: IO[bytes], data: bytes) -> None:
+    stream.write(len(data).to_bytes(8))
+    stream.write(data)
+    stream.flush()
+
+
+def _receive(stream: IO[bytes]) -> bytes:
+    header = stream.read(8)
+    data = stream.read(int.from_bytes(header))
+    if len(header) < 8 or len(data) < int.from_bytes(header):
+        raise EOFError
+    return data
+
+
+def serve() -> None:
+    """A worker's main function."""
+    import gc
+    import signal
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    gc.disable()
+    batches: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+
+    def listen() -> None:
+        try:
+            while True:
+                batches.put(_receive(sys.stdin.buffer))
+        finally:
+            os._exit(0)
+
+    threading.Thread(target=listen, daemon=True).start()
+    with suppress(BrokenPipeError):
+        while True:
+            report, segment = read_batch(msgspec.msgpack.decode(batches.get(), type=list[Job]))
+            _send(sys.stdout.buffer, msgspec.msgpack.encode(report))
+            _send(sys.stdout.buffer, segment)
+            del segment
+            gc.collect()

@@ -1,0 +1,50 @@
+"""Which conversations a request may see."""
+
+import numpy as np
+
+from chatvault.index.arrays import Array
+from chatvault.index.entries import Column
+from chatvault.index.table import Table
+from chatvault.search.request import Filters
+
+
+def allowed_rows(table: Table, filters: Filters) -> tuple[Array, list[str]]:
+    """A mask of rows, and a note if the filters leave none."""
+    masks: dict[str, Array] = {}
+    if filters.platform is not None:
+        masks["platform"] = np.array([platform == filters.platform for platform in table.texts("platform")], bool)
+    for name, part in (("title", filters.title), ("project", filters.project)):
+        if part is not None:
+            part = part.casefold()
+            masks[name] = np.array(
+                [part in text for text in table.texts("title" if name == "title" else "project")], bool
+            )
+    if filters.since is not None or filters.until is not None:
+        times = table[Column.UPDATED_AT]
+        masks["date"] = np.ones(len(table), bool)
+        if filters.since is not None:
+            masks["date"] &= times >= filters.since
+        if filters.until is not None:
+            masks["date"] &= times <= filters.until
+    allowed = np.logical_and.reduce([table.visible, *masks.values()])
+    if allowed.any() or not table.visible.any():
+        return allowed, []
+    notes = [_matched_nothing(name, table) for name, mask in masks.items() if not (mask & table.visible).any()]
+    return allowed, notes or [f"No conversation passes the {' and '.join(masks)} filters together."]
+
+
+def _matched_nothing(name: str, table: Table) -> str:
+    note = f"The {name} filter matched no conversation at all."
+    if name == "platform":
+        known = sorted(
+            {platform for platform, shown in zip(table.texts("platform"), table.visible, strict=True) if shown}
+        )
+        note += f" The platforms are: {', '.join(platform[:40] for platform in known[:20])}."
+    return note
+
+
+def newest_first(table: Table, rows: Array, *scores: Array) -> Array:
+    """Rows by falling scores, then newest first. The id's hash settles ties alike in every process."""
+    keys = [table[Column.ID_KEY], -table[Column.UPDATED_AT], *(-score for score in reversed(scores))]
+    ordered: Array = rows[np.lexsort([key[rows] for key in keys])]
+    return ordered

@@ -1,0 +1,108 @@
+"""BM25 over passages, and over the best passages' surroundings."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from chatvault.index.arrays import Array, changes, distinct
+from chatvault.index.postings import POSITION_BITS
+from chatvault.index.weights import KIND_WEIGHTS
+from chatvault.search.hits import Hits, Occurrences
+
+K1 = 0.8
+B = 0.4
+_PROBE_BITS = 20
+_NEAR = 6  # words further apart than this are not close
+
+
+def inverse_frequency(holding: Array, total: float) -> Array:
+    rarity: Array = np.log1p((np.maximum(total - holding, 0) + 0.5) / (holding + 0.5))
+    return rarity
+
+
+def saturated(frequency: Array, relative_length: Array, k1: float, b: float) -> Array:
+    value: Array = frequency * (k1 + 1) / (frequency + k1 * (1 - b + b * relative_length))
+    return value
+
+
+class Scored(NamedTuple):
+    passages: Array
+    rows: Array
+    scores: Array
+
+    def best(self, count: int) -> "Scored":
+        """The best few of each conversation: by row, best first, and then earliest."""
+        # One sort of packed integers is several times faster than `lexsort`.
+        place_bits = len(self.scores).bit_length()
+        levels = (1 << min(20, 62 - place_bits - int(self.rows.max(initial=0)).bit_length())) - 1
+        worse = levels - (self.scores * (levels / self.scores.max(initial=1e-30))).astype(np.int64).clip(0, levels)
+        packed = (self.rows.astype(np.int64) * (levels + 1) + worse) << place_bits | np.arange(len(worse))
+        packed.sort()
+        order = packed & ((1 << place_bits) - 1)
+        rows = self.rows.take(order)
+        kept = np.ones(len(rows), bool)
+        kept[count:] = rows[count:] != rows[:-count]
+        order = order.compress(kept)
+        return Scored(self.passages.take(order), self.rows.take(order), self.scores.take(order))
+
+
+class PassageScorer:
+    def __init__(self, hits: Hits, allowed: Array) -> None:
+        self._hits = hits
+        self._snapshot = hits.snapshot
+        total = max(1.0, float(self._snapshot.row_passages[allowed].sum()))
+        # How many passages hold each term, if its occurrences fell on them at random.
+        holding = total * -np.expm1(-hits.per_term(hits.totals.counts) / total)
+        self.term_weights = inverse_frequency(holding, total) * [term.boost for term in hits.terms]
+
+    def score(self, found: Occurrences) -> Scored:
+        hits, snapshot = self._hits, self._snapshot
+        packed = found.passages << _PROBE_BITS | found.probes
+        if not len(packed):
+            return Scored(packed, packed, np.empty(0))
+        packed.sort()
+        passages, probes = packed >> _PROBE_BITS, packed & ((1 << _PROBE_BITS) - 1)
+        terms = hits.probe_terms.take(probes)
+        firsts = (changes(passages) | changes(terms)).nonzero()[0]
+        frequencies = np.add.reduceat(hits.probe_strengths.take(probes), firsts)
+        passages = passages.take(firsts)
+        lengths = snapshot.passage_lengths.take(passages) * np.float32(1 / snapshot.mean_passage_length)
+        scores = saturated(frequencies, lengths, K1, B) * self.term_weights.take(terms.take(firsts))
+        firsts = changes(passages).nonzero()[0]
+        passages = passages.take(firsts)
+        return Scored(
+            passages, snapshot.passage_rows.take(passages), np.add.reduceat(scores, firsts) * self._kind(passages)
+        )
+
+    def surroundings(self, centres: Scored, found: Occurrences) -> tuple[Array, Array]:
+        """For each centre, BM25 over it and its two neighbours, and a score for terms standing close together in it."""
+        hits, snapshot = self._hits, self._snapshot
+        windows = centres.passages[:, None] + [-1, 0, 1]
+        near = distinct(windows.ravel())
+        places = near.searchsorted(found.passages).clip(max=len(near) - 1)
+        inside = near.take(places) == found.passages
+        found, places = found.where(inside), places.compress(inside)
+        terms = hits.probe_terms.take(found.probes)
+        cells, shape = places * len(hits.terms) + terms, (len(near), len(hits.terms))
+
+        strengths = hits.probe_strengths.take(found.probes) * self._kind(found.passages)
+        frequencies = np.bincount(cells, strengths, shape[0] * shape[1]).reshape(shape)
+        members = near.searchsorted(windows)
+        same = snapshot.passage_rows.take(windows, mode="clip") == centres.rows[:, None]
+        lengths = snapshot.passage_lengths.take(windows, mode="clip").sum(axis=1) / (3 * snapshot.mean_passage_length)
+        together = (frequencies[members] * same[:, :, None]).sum(axis=1)
+        window_scores = (saturated(together, lengths[:, None], K1, B) * self.term_weights).sum(axis=1)
+
+        closeness = np.zeros(shape[0] * shape[1])
+        order = hits.matching_terms.take(terms).nonzero()[0]
+        order = order.take(found.addresses.take(order).argsort())
+        addresses, cells = found.addresses.take(order), cells.take(order)
+        gaps = np.diff(addresses)
+        close = ((gaps <= _NEAR) & (np.diff(cells) != 0) & (np.diff(addresses >> POSITION_BITS) == 0)).nonzero()[0]
+        for side in (close, close + 1):
+            np.maximum.at(closeness, cells.take(side), 1 / np.maximum(gaps.take(close), 1))
+        proximity = (closeness.reshape(shape)[members[:, 1]] * self.term_weights).sum(axis=1)
+        return window_scores, proximity * self._kind(centres.passages)
+
+    def _kind(self, passages: Array) -> Array:
+        return KIND_WEIGHTS.take(self._snapshot.passage_kinds.take(passages))

@@ -1,0 +1,127 @@
+"""Relevance, in two rounds.
+
+Every matching conversation is scored as a whole and by its best passage for the query's rarer terms. The leaders are
+then scored again with all terms, the passages' neighbours and the distances between words. Their number is fixed, so
+every page of one query comes from the same order.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from chatvault.index.arrays import Array
+from chatvault.index.entries import Column
+from chatvault.index.weights import KIND_WEIGHTS
+from chatvault.index.words import fold
+from chatvault.model import Kind
+from chatvault.search.forks import Copies
+from chatvault.search.hits import Hits, Occurrences
+from chatvault.search.passages import PassageScorer, inverse_frequency, saturated
+from chatvault.search.snippets import passage_text
+from chatvault.times import DAY_MS, now_ms
+
+FINALISTS = 30
+_CENTRES = 6  # passages of each finalist whose surroundings are scored
+_FIRST_ROUND_OCCURRENCES = 40_000
+_LITERAL_TRIES = 8
+K1 = 1.2
+B = 0.75
+WEIGHTS = {"conversation": 1.0, "passage": 0.5, "neighbours": 0.6, "proximity": 0.15}
+RECENCY_BOOST = 0.08
+_HOUR_MS = 3_600_000
+
+
+class Exact(NamedTuple):
+    """The whole query is a literal. A conversation that holds it to the letter goes first."""
+
+    term: int
+    text: str
+
+
+class Ranking:
+    def __init__(self, hits: Hits, scorer: PassageScorer, copies: Copies, allowed: Array, rows: Array) -> None:
+        self._hits, self._scorer, self._copies = hits, scorer, copies
+        self._allowed, self._rows = allowed, rows
+        self._size = len(allowed)
+        # A score is the sum of the parts times all the factors. Each is indexed by row.
+        self.parts: dict[str, Array] = {}
+        self.factors: dict[str, Array] = {}
+
+    def scores(self, half_life_days: float, exact: Exact | None) -> Array:
+        self.parts["conversation"] = self._whole_conversations() * WEIGHTS["conversation"]
+        if half_life_days:
+            self.factors["recency"] = self._recency(half_life_days)
+        finalists = self._rows
+        if len(finalists) > FINALISTS:
+            self._first_round()
+            order = self._total()[finalists]
+            if exact:
+                order = order + order.max() * (self._original_share(exact.term)[finalists] > 0.1)
+            finalists = finalists[np.lexsort((self._hits.snapshot.table[Column.ID_KEY][finalists], -order))[:FINALISTS]]
+        found = self._copies.removed_from(self._hits.occurrences(self._hits.telling_terms, finalists))
+        self._second_round(found)
+        if exact:
+            lead = self._total().max() + 1e-3
+            self.parts["literal"] = lead * self._holding(exact, found) / self._factor()
+        return self._total()
+
+    def _factor(self) -> Array:
+        product: Array = np.prod([np.ones(self._size), *self.factors.values()], axis=0)
+        return product
+
+    def _total(self) -> Array:
+        total: Array = sum(self.parts.values()) * self._factor()
+        return total
+
+    def _whole_conversations(self) -> Array:
+        hits, totals = self._hits, self._hits.totals
+        lengths = hits.snapshot.row_lengths
+        rarity = inverse_frequency(hits.per_term(), int(self._allowed.sum())) * [term.boost for term in hits.terms]
+        relative = lengths.take(totals.rows) / max(1.0, lengths[self._allowed].mean())
+        # Saturation would let many echoes of a word add up to one real use of it.
+        genuine = np.minimum(1.0, totals.weights / totals.counts / 0.2)
+        return hits.per_row(saturated(totals.weights, relative, K1, B) * rarity.take(totals.terms) * genuine)
+
+    def _original_share(self, term: int) -> Array:
+        totals = self._hits.totals
+        return self._hits.per_row(totals.weights / totals.counts * (totals.terms == term))
+
+    def _recency(self, half_life_days: float) -> Array:
+        # By the hour, so that the order holds still while someone pages through it.
+        age = (now_ms() // _HOUR_MS + 1) * _HOUR_MS - self._hits.snapshot.table[Column.UPDATED_AT]
+        boost: Array = 1 + RECENCY_BOOST * np.exp2(-np.maximum(age, 0) / (half_life_days * DAY_MS))
+        return boost
+
+    def _first_round(self) -> None:
+        hits = self._hits
+        counts = hits.per_term(hits.totals.counts)
+        order = counts.argsort()
+        affordable = np.zeros(len(counts), bool)
+        affordable[order] = counts[order].cumsum() <= _FIRST_ROUND_OCCURRENCES
+        scored = self._scorer.score(self._copies.removed_from(hits.occurrences(affordable & hits.telling_terms)))
+        self.parts["passage"] = self._best(scored.rows, scored.scores) * WEIGHTS["passage"]
+        # A stand-in, which the finalists replace: a passage's neighbours can only add to it.
+        self.parts["neighbours"] = self.parts["passage"] * (WEIGHTS["neighbours"] / WEIGHTS["passage"] / 2)
+
+    def _second_round(self, found: Occurrences) -> None:
+        if not len(found.addresses):
+            return
+        centres = self._scorer.score(found).best(_CENTRES)
+        neighbours, proximity = self._scorer.surroundings(centres, found)
+        for name, scores in (("passage", centres.scores), ("neighbours", neighbours), ("proximity", proximity)):
+            self.parts[name] = np.maximum(self.parts.get(name, 0), self._best(centres.rows, scores) * WEIGHTS[name])
+
+    def _best(self, rows: Array, scores: Array) -> Array:
+        best = np.zeros(self._size)
+        np.maximum.at(best, rows, scores.astype(np.float64))
+        return best
+
+    def _holding(self, exact: Exact, found: Occurrences) -> Array:
+        """The index knows the words and their order, but only the text knows the punctuation between them."""
+        snapshot, wanted, holding = self._hits.snapshot, fold(exact.text), np.zeros(self._size, bool)
+        found = found.where(self._hits.probe_terms.take(found.probes) == exact.term)
+        found = found.where(KIND_WEIGHTS.take(snapshot.passage_kinds.take(found.passages)) > KIND_WEIGHTS[Kind.ECHO])
+        candidates = self._scorer.score(found).best(_LITERAL_TRIES)
+        for passage, row in zip(candidates.passages.tolist(), candidates.rows.tolist(), strict=True):
+            holding[row] = holding[row] or wanted in fold(passage_text(snapshot, passage, len(wanted) * 4))
+        return holding

@@ -1,0 +1,43 @@
+"""What is asked of a search, and what comes back. Nothing here knows how an index is stored."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from chatvault.config import Sort
+from chatvault.search.snippets import Snippet
+
+MatchMode = Literal["any", "all", "phrase"]
+
+
+class Filters(Struct, frozen=True):
+    platform: str | None = None
+    title: str | None = None
+    project: str | None = None
+    since: int | None = None
+    until: int | None = None  # inclusive
+
+
+class Request(Struct, frozen=True):
+    query: str
+    mode: MatchMode
+    sort: Sort
+    filters: Filters
+    offset: int
+    limit: int
+    half_life_days: float
+
+
+class Match(Struct):
+    row: int
+    score: float
+    count: int
+    snippets: list[Snippet]
+    copies: list[int] = []  # conversations that match only by repeating this one
+
+
+class Page(Struct):
+    matches: list[Match]
+    total: int
+    notes: list[str] = []
+    total_is_lower_bound: bool = False

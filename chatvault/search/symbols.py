@@ -1,0 +1,35 @@
+"""A query of punctuation alone, such as `=>`, has no word to look up, so the stored text is read, newest first."""
+
+from chatvault.index.arrays import Array
+from chatvault.index.snapshot import Snapshot
+from chatvault.search.filters import newest_first
+from chatvault.search.request import Match, Page, Request
+from chatvault.search.snippets import Mark, cut_snippet
+
+_BUDGET_BYTES = 32 << 20
+
+
+def search_symbols(snapshot: Snapshot, request: Request, allowed: Array) -> Page:
+    wanted = request.query.strip().encode()
+    rows = newest_first(snapshot.table, allowed.nonzero()[0]).tolist()
+    matches: list[Match] = []
+    read = looked = 0
+    for row in rows:
+        if read > _BUDGET_BYTES or len(matches) > request.offset + request.limit:
+            break
+        looked += 1
+        match = Match(row, 1.0, 0, [])
+        for place in snapshot.places(row):
+            text = place.segment.text.read(place.number)
+            read += len(text) + 500
+            match.count += text.count(wanted)
+            if match.count and not match.snippets:
+                start = text.index(wanted)
+                match.snippets.append(cut_snippet(place, [Mark(start, start + len(wanted), 0)]))
+        matches += [match] if match.count else []
+    note = "The query has no words, so it was matched letter for letter, newest first"
+    if looked < len(rows):
+        note += f", in only {looked} of {len(rows)} conversations. Add a word to search them all"
+    return Page(
+        matches[request.offset : request.offset + request.limit], len(matches), [note + "."], looked < len(rows)
+    )

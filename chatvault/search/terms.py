@@ -1,0 +1,95 @@
+"""Turns the words of a query into terms, which are what is counted and scored, and probes, which find them."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+from chatvault.index.identifiers import parts_of
+from chatvault.index.vocabulary import key_of
+from chatvault.search.language import STOP_WORDS, other_forms
+from chatvault.search.query import Literal, Step, Word, in_sequence
+
+# How much an inexact occurrence counts beside an exact one.
+FORM_STRENGTH = 0.8
+PART_STRENGTH = 0.5
+STOP_WORD_BOOST = 0.1
+PAIR_BOOST = 0.3
+BONUS_BOOST = 0.5
+
+
+class Role(IntEnum):
+    WORD = 0  # `all` needs each of these
+    LOOSE = 1  # enough for `any`: one pair out of a longer run of characters
+    BONUS = 2  # only ranks: words that stand together as they did in the query
+
+
+class Term(NamedTuple):
+    text: str
+    role: Role = Role.WORD
+    boost: float = 1.0
+    is_stop_word: bool = False
+
+
+class Look(IntEnum):
+    WORD = 0  # one key
+    PART = 1  # the identifiers that have one key as a part
+    ALL_PARTS = 2  # the identifiers that have every key as a part
+    PREFIX = 3  # the pairs that begin with one character
+    SEQUENCE = 4  # keys at fixed distances
+
+
+class Probe(NamedTuple):
+    term: int
+    look: Look
+    steps: tuple[Step, ...]
+    strength: float = 1.0
+    width: int = 1
+
+
+class Terms:
+    """Probes are kept in the order of their terms."""
+
+    def __init__(self) -> None:
+        self.terms: list[Term] = []
+        self.probes: list[Probe] = []
+
+    def add(self, term: Term, steps: tuple[Step, ...], width: int) -> int:
+        look = Look.SEQUENCE if len(steps) > 1 else Look.PREFIX if steps[0].is_prefix else Look.WORD
+        self.probes.append(Probe(len(self.terms), look, steps, width=width))
+        self.terms.append(term)
+        return len(self.terms) - 1
+
+    def add_sequence(self, text: str, words: list[Word], role: Role) -> int:
+        boost = BONUS_BOOST if role is Role.BONUS else 1.0
+        steps = in_sequence(words, with_signs=role is Role.BONUS)
+        return self.add(Term(text, role, boost), steps, sum(word.width for word in words))
+
+    def add_words(self, words: list[Word], inexact: bool) -> None:
+        distinct = {word.steps: word for word in words}.values()
+        stops = [word.steps[0].key.decode() in STOP_WORDS for word in distinct]
+        for word, is_stop in zip(distinct, stops, strict=True):
+            is_stop = is_stop and not all(stops)
+            term = self.add(
+                Term(word.text, Role.WORD, STOP_WORD_BOOST if is_stop else 1.0, is_stop), word.steps, word.width
+            )
+            if inexact and word.is_simple and not is_stop:
+                self._add_inexact(term, word)
+
+    def add_pairs(self, words: list[Word]) -> None:
+        """A sentence without spaces is rarely repeated whole, so its pairs of characters count singly too."""
+        for key in dict.fromkeys(step.key for word in words if len(word.steps) > 1 for step in word.steps):
+            self.add(Term(key.decode(), Role.LOOSE, PAIR_BOOST), (Step(0, key),), 2)
+
+    def add_literals(self, literals: list[Literal]) -> None:
+        for literal in literals:
+            self.add_sequence(literal.text, literal.words, Role.BONUS)
+
+    def _add_inexact(self, term: int, word: Word) -> None:
+        self.probes.append(Probe(term, Look.PART, word.steps, PART_STRENGTH))
+        if parts := parts_of(word.text):
+            steps = tuple(Step(0, key_of(part)) for part in parts)
+            self.probes.append(Probe(term, Look.ALL_PARTS, steps, PART_STRENGTH))
+            return
+        for form in other_forms(word.steps[0].key.decode()):
+            steps = (Step(0, form.encode()),)
+            self.probes.append(Probe(term, Look.WORD, steps, FORM_STRENGTH))
+            self.probes.append(Probe(term, Look.PART, steps, FORM_STRENGTH * PART_STRENGTH))

@@ -1,0 +1,122 @@
+"""The narrow questions that tools may ask of a snapshot. They know a conversation by its row, and no segments."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import compress
+from typing import NamedTuple
+
+from chatvault.errors import VaultError, quoted
+from chatvault.index.entries import Column, Entry, Flag, key_for
+from chatvault.index.snapshot import Place, Snapshot
+from chatvault.model import Conversation, Message
+from chatvault.search.engine import search
+from chatvault.search.filters import allowed_rows, newest_first
+from chatvault.search.forks import Forks
+from chatvault.search.inventory import Inventory
+from chatvault.search.request import Filters, Page, Request
+
+
+class StoredMessage:
+    """A message whose text, which may be huge, is read only as far as it is asked for."""
+
+    def __init__(self, place: Place) -> None:
+        self._place = place
+        self.index = place.position
+        self.message: Message = place.segment.message(place.number, "")
+        self.size = place.segment.text.size(place.number)
+
+    def read(self, start: int = 0, end: int | None = None) -> bytes:
+        return self._place.segment.text.read(self._place.number, start, end)
+
+
+class Listed(NamedTuple):
+    rows: list[int]
+    total: int
+    notes: list[str]
+
+
+class View:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self._table = snapshot.table
+        self._forks = Forks(snapshot)
+
+    @cached_property
+    def count(self) -> int:
+        return int(self._table.visible.sum())
+
+    @cached_property
+    def last_updated(self) -> int | None:
+        return int(self._table[Column.UPDATED_AT][self._table.visible].max()) if self.count else None
+
+    @cached_property
+    def inventory(self) -> Inventory:
+        return Inventory(self.snapshot)
+
+    def search(self, request: Request) -> Page:
+        return search(self.snapshot, self._forks, request)
+
+    def by_time(self, filters: Filters, oldest_first: bool, offset: int, limit: int) -> Listed:
+        allowed, notes = allowed_rows(self._table, filters)
+        rows = newest_first(self._table, allowed.nonzero()[0])
+        return Listed((rows[::-1] if oldest_first else rows)[offset : offset + limit].tolist(), len(rows), notes)
+
+    def conversation(self, row: int) -> Conversation:
+        return self._table.conversation(row)
+
+    def entry(self, row: int) -> Entry:
+        return self._table.entry(row)
+
+    def message_count(self, row: int) -> int:
+        return int(self._table[Column.MESSAGE_COUNT][row])
+
+    def messages(self, row: int, start: int = 0) -> Iterator[StoredMessage]:
+        return map(StoredMessage, self.snapshot.places(row, start))
+
+    def ids(self) -> list[str]:
+        return list(compress(self._table.texts("id"), self._table.visible.tolist()))
+
+    def subagents(self, conversation_id: str) -> list[str]:
+        rows = self._table.rows_where(Column.PARENT_KEY, key_for(conversation_id.encode()))
+        return sorted(self._table.texts("id")[row] for row in rows if self._table.visible[row])
+
+    def find(self, conversation_id: str) -> int | None:
+        rows = self._table.rows_where(Column.ID_KEY, key_for(conversation_id.encode()))
+        return next((row for row in rows if self._table.visible[row]), None)
+
+    def resolve(self, given: str) -> int:
+        """The conversation with this id, this bare session id, or a unique prefix of either."""
+        if (row := self.find(given)) is not None:
+            return row
+        names = {name: (name, name.partition(":")[2], name.rpartition("/")[2]) for name in self.ids() if given in name}
+        found = [name for name, forms in names.items() if given in forms] or [
+            name for name, forms in names.items() if any(form.startswith(given) for form in forms)
+        ]
+        # A subagent's id begins with its parent's, and must not make that ambiguous.
+        parents = set(found)
+        found = sorted(name for name in found if name.rpartition("/")[0] not in parents)
+        if len(found) == 1 and (row := self.find(found[0])) is not None:
+            return row
+        if found:
+            examples = ", ".join(map(quoted, found[:5]))
+            raise VaultError(
+                f"The id {quoted(given)} fits {len(found)} conversations, such as {examples}. Give more of it."
+            )
+        raise VaultError(f"No conversation has the id {quoted(given)}. Search or list conversations to find one.")
+
+    def counts_by_source(self) -> Counter[str]:
+        return Counter(compress(self._table.texts("source"), self._table.visible.tolist()))
+
+    def troubled(self, flag: Flag) -> list[int]:
+        rows: list[int] = self._table.flagged(flag).nonzero()[0].tolist()
+        return rows
+
+    @property
+    def duplicates(self) -> dict[int, int]:
+        """Rows hidden by a newer file with the same id, each with the row that hides it."""
+        return self._table.shadowed
+
+    def path(self, row: int) -> str:
+        return os.fsdecode(self._table.entry(row).path)

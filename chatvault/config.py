@@ -135,3 +135,4 @@ _PARSERS: dict[str, Callable[[object], object]] = {
     "half_life_days": _days,
     "sort": _one_of(get_args(Sort)),
 }
+SETTING_NAMES = tuple(_PARSERS)

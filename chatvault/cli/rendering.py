@@ -1,0 +1,126 @@
+"""Prints tools' results for people."""
+
+import shlex
+import textwrap
+from datetime import datetime
+from typing import Any
+
+from chatvault.cli.terminal import one_line, safe, styled
+
+Json = dict[str, Any]
+
+
+def search(result: Json) -> None:
+    for found in result["results"]:
+        heading(found, f"{plural(found['matchCount'], 'match', 'matches')}")
+        for name, label in (("parentId", "subagent of"), ("alsoIn", "also in")):
+            if value := found.get(name):
+                print(styled(f"  {label} {one_line(', '.join(value) if isinstance(value, list) else value)}", "dim"))
+        for snippet in found["snippets"]:
+            for shown in sorted([snippet, *snippet.get("context", ())], key=lambda shown: shown["messageIndex"]):
+                excerpt(shown)
+        print()
+    if not result["results"]:
+        _nothing(result)
+        return
+    more = "+" if result.get("totalIsLowerBound") else ""
+    footer = f"{len(result['results'])} of {result['total']}{more} matching conversations."
+    if "nextOffset" in result:
+        footer += f" More: --offset {result['nextOffset']}."
+    best = result["results"][0]
+    around = f" --around {best['snippets'][0]['messageIndex']}" if best["snippets"] else ""
+    print(styled(f"{footer} Read the first: chatvault show {one_line(shlex.quote(best['id']))}{around}", "dim"))
+
+
+def conversation(result: Json) -> None:
+    heading(result, plural(result["messageCount"], "message"))
+    for name, label in (("parentId", "subagent of"), ("resumeCommand", "resume with")):
+        if name in result:
+            print(styled(f"  {label} {one_line(result[name])}", "dim"))
+    for subagent in result.get("subagents", ()):
+        print(styled(f"  subagent {one_line(subagent)}", "dim"))
+    for message in result["messages"]:
+        kind = message.get("kind") if message.get("kind") in ("thinking", "summary", "context") else None
+        details = [
+            message.get("tool") or kind,
+            message.get("outcome"),
+            local_time(message["time"]) if "time" in message else None,
+        ]
+        print()
+        print(
+            styled(one_line(f"#{message['index']} {message['role']}"), "bold"),
+            styled(one_line(" · ".join(filter(None, details))), "dim"),
+        )
+        print(safe(message["text"].rstrip()))
+        for number, image in enumerate(message.get("images", ())):
+            print(styled(one_line(f"[image {number}: {image['mime']}]"), "dim"))
+    if "nextOffset" in result:
+        print(styled(f"\nMore: --offset {result['nextOffset']}", "dim"))
+
+
+def conversations(result: Json) -> None:
+    for found in result["conversations"]:
+        heading(found, plural(found["messageCount"], "message"))
+    if not result["conversations"]:
+        _nothing(result)
+    elif "nextOffset" in result:
+        print(
+            styled(
+                f"\n{len(result['conversations'])} of {result['total']}. More: --offset {result['nextOffset']}", "dim"
+            )
+        )
+
+
+def status(result: Json) -> None:
+    indexed(result)
+    for source in result["sources"]:
+        print(f"  {source['name']:<12} {source['count']:>8,}  {safe(source['path'])}")
+    print(f"  {'cache':<21}  {safe(result['index']['cacheDir'] or 'off')}")
+    if result["readOnly"]:
+        print("The vault is read-only.")
+    for problem in result["problems"]:
+        place = problem["path"] + (f":{problem['line']}" if "line" in problem else "")
+        print(styled(problem["kind"], "bad"), safe(one_line(f"{place}: {problem['reason']}")))
+
+
+def indexed(result: Json) -> None:
+    line = f"{plural(result['count'], 'conversation')} in an index of {result['index']['bytes'] / 1e6:,.1f} MB"
+    print(line + (f"; the latest is from {local_time(result['lastReceivedAt'])}." if result["count"] else "."))
+    if result["problems"]:
+        print(f"{plural(len(result['problems']), 'problem')} in files, which chatvault status lists.")
+
+
+def heading(found: Json, *details: str) -> None:
+    print(styled(one_line(found.get("localTitle") or found["title"]) or "(untitled)", "bold"))
+    place = found.get("project") or found["platform"]
+    facts = one_line(" · ".join([local_time(found["updatedAt"]), place, *details]))
+    print(f"  {styled(one_line(found['id']), 'id')}  {styled(facts, 'dim')}")
+
+
+def excerpt(shown: Json) -> None:
+    text, done = shown["text"], 0
+    pieces: list[str] = []
+    for start, end in shown.get("highlights", ()):
+        pieces += safe(text[done:start]), styled(text[start:end], "match")
+        done = end
+    body = "".join(pieces) + safe(text[done:].rstrip()) + ("…" if shown.get("truncated") else "")
+    label = one_line(f"#{shown['messageIndex']} {shown.get('tool') or shown['role']}:")
+    print(f"  {styled(label, 'dim')} {textwrap.indent(body, '    ').lstrip()}")
+
+
+def local_time(iso: str) -> str:
+    try:
+        return datetime.fromisoformat(iso).astimezone().strftime("%Y-%m-%d %H:%M")
+    except (OverflowError, OSError, ValueError):
+        return iso
+
+
+def plural(count: int, one: str, many: str | None = None) -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+def _nothing(result: Json) -> None:
+    if count := result["corpus"]["count"]:
+        print(f"Nothing found in {plural(count, 'conversation')}.")
+    else:
+        print("There are no conversations yet. chatvault status shows where they are looked for.")

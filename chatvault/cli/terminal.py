@@ -1,0 +1,56 @@
+"""Writes to a terminal. Whatever came from a conversation is shown as text and never acts as a control sequence."""
+
+import os
+import re
+import sys
+from typing import Any
+
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_STYLES = {"bold": "1", "dim": "2", "match": "1;33", "id": "36", "bad": "31", "good": "32"}
+
+
+def safe(text: object) -> str:
+    return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text).replace("\r\n", "\n"))
+
+
+def one_line(text: object) -> str:
+    return " ".join(str(text).split())
+
+
+def safe_json(text: str) -> str:
+    return _CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", text) if sys.stdout.isatty() else text
+
+
+def styled(text: object, style: str) -> str:
+    wanted = os.environ.get("FORCE_COLOR") or (sys.stdout.isatty() and os.environ.get("TERM") != "dumb")
+    return f"\x1b[{_STYLES[style]}m{safe(text)}\x1b[0m" if wanted and not os.environ.get("NO_COLOR") else safe(text)
+
+
+def warn(text: object) -> None:
+    print(safe(text), file=sys.stderr)
+
+
+class ProgressBar:
+    """Appears on the first report, and only on a terminal, so that a quick command never pays for importing rich."""
+
+    def __init__(self) -> None:
+        self._progress: Any = None
+        self._closed = False
+
+    def update(self, share: float) -> None:
+        if self._closed or not sys.stderr.isatty():
+            return
+        if self._progress is None:
+            from rich.console import Console
+            from rich.progress import BarColumn, Progress, SpinnerColumn, TaskProgressColumn, TimeElapsedColumn
+
+            columns = SpinnerColumn(), "Indexing", BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+            self._progress = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+            self._progress.add_task("", total=1.0)
+            self._progress.start()
+        self._progress.update(self._progress.task_ids[0], completed=share)
+
+    def close(self) -> None:
+        self._closed = True
+        if self._progress is not None:
+            self._progress.stop()

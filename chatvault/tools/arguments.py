@@ -1,0 +1,85 @@
+"""Checks a call's arguments. An error names the argument, what was expected and what came."""
+
+import re
+from collections.abc import Mapping
+from functools import cache
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+from chatvault.config import MIN_REPLY_BYTES
+from chatvault.errors import VaultError, quoted
+from chatvault.sources.text import encodable
+from chatvault.tools.schema import in_words, schema_of
+
+MAX_TEXT = 100_000
+_MAX_DEPTH = 16
+_MAX_INTEGER = 1 << 53
+
+Count = Annotated[int, Meta(ge=1)]
+Index = Annotated[int, Meta(ge=0)]
+Text = Annotated[str, Meta(min_length=1, max_length=MAX_TEXT)]
+
+
+def about(description: str) -> Meta:
+    return Meta(description=description)
+
+
+class Arguments(Struct, kw_only=True):
+    # Every tool takes it, and the server's instructions say so once; only tools that return much text list it.
+    max_bytes: Annotated[int, Meta(ge=MIN_REPLY_BYTES)] | None = None
+
+
+A = TypeVar("A", bound=Arguments)
+
+
+@cache
+def _fields(kind: type[Arguments]) -> dict[str, msgspec.structs.FieldInfo]:
+    return {field.name: field for field in msgspec.structs.fields(kind)}
+
+
+def parse_arguments(kind: type[A], given: Mapping[str, object]) -> A:
+    fields, values = _fields(kind), {}
+    for name, value in given.items():
+        if name not in fields:
+            known = ", ".join(schema_of(kind)["properties"])
+            raise VaultError(f"Unknown argument {quoted(name)}, given as {quoted(value)}. The arguments are: {known}.")
+        # Some clients fill every optional text with an empty one.
+        if value is not None and (value != "" or fields[name].required):
+            values[name] = _converted(kind, name, value)
+    for name, field in fields.items():
+        if field.required and name not in values:
+            raise VaultError(f"{name}: expected {_expected(kind, name)}, got nothing. This argument is required.")
+    return kind(**values)
+
+
+def _converted(kind: type[Arguments], name: str, value: object) -> Any:
+    try:
+        converted = msgspec.convert(_cleaned(name, value, 0), _fields(kind)[name].type, strict=False)
+    except msgspec.ValidationError as error:
+        if inner := re.fullmatch(r"(.*) - at `\$(.+)`", str(error), re.DOTALL):
+            raise VaultError(f"{name}{inner[2]}: {inner[1][:200]}") from None
+        if isinstance(value, str) and "length" in str(error):
+            raise VaultError(f"{name}: expected 1 to {MAX_TEXT:,} characters, got {len(value):,}") from None
+        raise VaultError(f"{name}: expected {_expected(kind, name)}, got {quoted(value)}") from None
+    if isinstance(converted, int) and converted > _MAX_INTEGER:
+        raise VaultError(f"{name}: expected an integer below 2^53, got {quoted(value)}")
+    return converted
+
+
+def _expected(kind: type[Arguments], name: str) -> str:
+    return in_words(schema_of(kind)["properties"][name])
+
+
+def _cleaned(name: str, value: object, depth: int) -> object:
+    """Without lone surrogates, which cannot be encoded, and without nulls, which mean "absent"."""
+    if depth > _MAX_DEPTH:
+        raise VaultError(f"{name}: expected at most {_MAX_DEPTH} levels of nesting, got more")
+    if isinstance(value, str):
+        return encodable(value)
+    if isinstance(value, list | tuple):
+        return [_cleaned(name, item, depth + 1) for item in value]
+    if isinstance(value, Mapping):
+        return {encodable(str(key)): _cleaned(name, item, depth + 1) for key, item in value.items() if item is not None}
+    return value

@@ -1,0 +1,95 @@
+"""The table of tools. Schemas, the command line and the reference all come from it."""
+
+from collections.abc import Callable
+from enum import Enum, auto
+from typing import Any, NamedTuple, get_type_hints
+
+from chatvault.errors import UnknownTool, quoted
+from chatvault.tools import listing, reading, saving, searching, status
+from chatvault.tools.arguments import Arguments
+from chatvault.tools.context import Context
+from chatvault.tools.schema import Schema, schema_of
+
+
+class Effect(Enum):
+    READS = auto()
+    ADDS = auto()
+    REPLACES = auto()
+
+
+class Tool(NamedTuple):
+    run: Callable[[Context, Any], object]
+    description: str
+    effect: Effect = Effect.READS
+    lists_max_bytes: bool = False  # all accept it, but each mention costs the client's context
+
+    @property
+    def name(self) -> str:
+        return self.run.__name__
+
+    @property
+    def arguments(self) -> type[Arguments]:
+        kind: type[Arguments] = self.run.__annotations__["arguments"]
+        return kind
+
+    @property
+    def result(self) -> type:
+        kind: type = get_type_hints(self.run)["return"]
+        return kind
+
+    @property
+    def schema(self) -> Schema:
+        schema = schema_of(self.arguments)
+        properties = dict(schema["properties"])
+        max_bytes = properties.pop("max_bytes")
+        return schema | {"properties": properties | ({"max_bytes": max_bytes} if self.lists_max_bytes else {})}
+
+
+_TOOLS = (
+    Tool(
+        searching.search_conversations,
+        "Search the user's past AI conversations and coding sessions: titles, messages, tool calls and their output. "
+        "Use it when earlier work may hold the answer. Returns the best conversations with snippets; to read more, "
+        "call get_conversation with the id and around=messageIndex. With no keyword, use list_conversations.",
+        lists_max_bytes=True,
+    ),
+    Tool(
+        reading.get_conversation,
+        "Read one conversation, a page at a time or around one message. nextOffset leads to the next page, and a cut "
+        "message's nextTextOffset to its rest. Images are listed without their bytes.",
+        lists_max_bytes=True,
+    ),
+    Tool(reading.get_conversation_image, "Fetch an image that get_conversation lists. Both indexes count from 0."),
+    Tool(
+        listing.list_conversations,
+        "List conversations by time, with optional filters. Answers questions such as 'what did we do yesterday?'.",
+        lists_max_bytes=True,
+    ),
+    Tool(listing.list_recent, "List the latest conversations, each with the start of the first thing the user said."),
+    Tool(
+        listing.conversation_inventory,
+        "Page through every conversation's id and content fingerprint, to sync a copy. A call without a cursor freezes "
+        "a snapshot; follow nextCursor until it is null.",
+    ),
+    Tool(
+        status.corpus_status,
+        "Show each source's count, indexing progress, and the files and lines that could not be read.",
+    ),
+    Tool(
+        saving.save_conversation,
+        "Save a conversation. With an existing id, its title and all its messages are replaced, so send them all.",
+        Effect.REPLACES,
+    ),
+    Tool(
+        saving.save_memory,
+        "Propose a short, lasting fact or preference of the user. It is stored disabled, until a person enables it.",
+        Effect.ADDS,
+    ),
+)
+TOOLS = {tool.name: tool for tool in _TOOLS}
+
+
+def tool_named(name: str) -> Tool:
+    if name not in TOOLS:
+        raise UnknownTool(f"Unknown tool {quoted(name)}. The tools are: {', '.join(TOOLS)}.")
+    return TOOLS[name]

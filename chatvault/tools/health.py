@@ -1,0 +1,88 @@
+"""What could not be read, for `notes` and for `corpus_status`."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from chatvault.index.entries import Flag
+from chatvault.ingest.keeper import Standing
+from chatvault.search.view import View
+from chatvault.sources.text import encodable
+from chatvault.tools.replies import Record, clipped
+
+_REASON_CHARACTERS = 200
+
+
+class Trouble(Record, kw_only=True):
+    kind: Literal["unreadable", "damaged", "duplicate", "unfinished"]
+    path: str
+    line: int | None = None
+    reason: str
+
+
+def unreadable(standing: Standing, view: View) -> Iterator[Trouble]:
+    for path, reason in standing.listing_failures.items():
+        yield Trouble(kind="unreadable", path=encodable(path), reason=encodable(reason))
+    for row in view.troubled(Flag.UNREADABLE):
+        yield Trouble(kind="unreadable", path=_path(view, row), reason=_reason(view.entry(row).error or ""))
+
+
+def unreadable_count(standing: Standing, view: View) -> int:
+    return len(standing.listing_failures) + len(view.troubled(Flag.UNREADABLE))
+
+
+def damaged(view: View) -> Iterator[Trouble]:
+    for row in view.troubled(Flag.DAMAGED):
+        entry, path = view.entry(row), _path(view, row)
+        for problem in entry.problems:
+            yield Trouble(kind="damaged", path=path, line=problem.line, reason=_reason(problem.reason))
+        if more := entry.problem_count - len(entry.problems):
+            yield Trouble(kind="damaged", path=path, reason=f"and {more} more places")
+
+
+def duplicates(view: View) -> Iterator[Trouble]:
+    for row, winner in view.duplicates.items():
+        name = clipped(view.conversation(row).id, 80)
+        yield Trouble(
+            kind="duplicate", path=_path(view, row), reason=f"the newer {_path(view, winner)} also has the id {name}"
+        )
+
+
+def unfinished(view: View) -> Iterator[Trouble]:
+    for row in view.troubled(Flag.UNFINISHED):
+        reason = "the last line is incomplete; it is read when the rest arrives"
+        yield Trouble(kind="unfinished", path=_path(view, row), line=view.entry(row).unfinished_line, reason=reason)
+
+
+def index_notes(standing: Standing) -> list[str]:
+    notes = []
+    if standing.coverage is not None:
+        notes.append(
+            f"Indexing is {int(standing.coverage * 100)}% done, newest first. Ask again for a complete answer."
+        )
+    if standing.cache_error:
+        notes.append(f"The index cache cannot be written ({standing.cache_error}), so the index is kept in memory.")
+    return notes
+
+
+def standing_notes(standing: Standing, view: View) -> list[str]:
+    notes = index_notes(standing)
+    kinds = (
+        (unreadable_count(standing, view), "could not be read", unreadable(standing, view)),
+        (len(view.troubled(Flag.DAMAGED)), "could be read only in part", damaged(view)),
+        (len(view.duplicates), "lost to a newer one with a duplicate id", duplicates(view)),
+    )
+    for count, what, troubles in kinds:
+        if count:
+            first = next(troubles)
+            place = first.path + (f", line {first.line}" if first.line else "")
+            files = "1 file" if count == 1 else f"{count} files"
+            notes.append(f"{files} {what} ({place}: {first.reason}). corpus_status has details.")
+    return notes
+
+
+def _path(view: View, row: int) -> str:
+    return encodable(view.path(row))
+
+
+def _reason(text: str) -> str:
+    return clipped(text, _REASON_CHARACTERS)

@@ -1,0 +1,69 @@
+"""The filter arguments that search and lists share, and the dates in them."""
+
+import re
+from datetime import UTC, date, datetime, time, timedelta
+from typing import Annotated, Literal
+
+from chatvault.errors import VaultError, quoted
+from chatvault.search.request import Filters
+from chatvault.times import to_ms
+from chatvault.tools.arguments import Arguments, Text, about
+
+Timeframe = Literal["today", "yesterday", "week", "month"]
+_DAYS_BACK = {"today": 0, "yesterday": 1, "week": 7, "month": 30}
+_CALENDAR = re.compile(r"(\d{4})(?:-(\d\d)(?:-(\d\d))?)?(Z|[+-]\d\d:\d\d)?")
+
+
+class Scope(Arguments, kw_only=True):
+    project: Annotated[Text, about("Part of the project path")] | None = None
+    timeframe: Timeframe | None = None
+
+    def filters(self) -> Filters:
+        return Filters(None, None, self.project, *_timeframe(self.timeframe))
+
+
+class Filtered(Scope, kw_only=True):
+    platform: Annotated[Text, about("Exact, such as claude-code")] | None = None
+    title: Annotated[Text, about("Part of the title")] | None = None
+    date_from: Annotated[Text, about("ISO 8601; tests updatedAt")] | None = None
+    date_to: Annotated[Text, about("ISO 8601; includes that day")] | None = None
+
+    def filters(self) -> Filters:
+        since, until = _timeframe(self.timeframe)
+        start = _period("date_from", self.date_from)[0] if self.date_from else None
+        end = _period("date_to", self.date_to)[1] if self.date_to else None
+        if start is not None and end is not None and start > end:
+            raise VaultError(f"date_to: expected a date from {self.date_from} on, got {quoted(self.date_to)}")
+        since = max((bound for bound in (since, start) if bound is not None), default=None)
+        until = min((bound for bound in (until, end) if bound is not None), default=None)
+        return Filters(self.platform, self.title, self.project, since, until)
+
+
+def _timeframe(name: Timeframe | None) -> tuple[int | None, int | None]:
+    if name is None:
+        return None, None
+
+    def midnight(days_back: int) -> int:
+        today = datetime.now(UTC).astimezone().date()
+        return to_ms(datetime.combine(today - timedelta(days_back), time()).astimezone())
+
+    return midnight(_DAYS_BACK[name]), midnight(0) - 1 if name == "yesterday" else None
+
+
+def _period(name: str, text: str) -> tuple[int, int]:
+    """The first and last millisecond of the year, month, day or moment named."""
+    try:
+        if not (parts := _CALENDAR.fullmatch(text.strip())):
+            moment = to_ms(datetime.fromisoformat(text.strip()))
+            is_day = not re.search("[T :]", text.strip())
+            return moment, moment + (86_399_999 if is_day else 0)
+        year, month, day, zone = parts.groups()
+        first = last = date(int(year), int(month or 1), int(day or 1))
+        if not month:
+            last = first.replace(month=12, day=31)
+        elif not day:
+            last = (first + timedelta(31)).replace(day=1) - timedelta(1)
+        start, end = (f"{first}T00:00{zone or ''}", f"{last}T23:59:59.999{zone or ''}")
+        return to_ms(datetime.fromisoformat(start)), to_ms(datetime.fromisoformat(end))
+    except (ValueError, OverflowError):
+        raise VaultError(f"{name}: expected an ISO 8601 date such as 2026-10-01, got {quoted(text)}") from None

@@ -1,0 +1,86 @@
+"""`save_conversation` and `save_memory`."""
+
+import re
+from typing import Annotated
+
+from msgspec import Struct
+
+from chatvault.errors import VaultError, quoted
+from chatvault.sources import SOURCE_TYPES
+from chatvault.store import corpus
+from chatvault.store.memories import Memory, add_memory
+from chatvault.tools.arguments import Arguments, Index, Text, about
+from chatvault.tools.context import Context
+from chatvault.tools.replies import Record
+
+_NUMBERED_ID = re.compile(r"chatvault:([0-9]{1,30})")
+
+
+class GivenImage(Struct, rename="camel", forbid_unknown_fields=True):
+    mime: str
+    data_base64: Annotated[str, about("Leave out to keep the stored bytes")] | None = None
+    size: int | None = None  # as `get_conversation` lists it; ignored
+
+
+# Forbidding unknown fields also refuses a message that `get_conversation` cut, which would lose its rest.
+class GivenMessage(Struct, rename="camel", forbid_unknown_fields=True):
+    role: str
+    text: str
+    formatted_text: str | None = None
+    images: list[GivenImage] = []
+    index: Index | None = None
+
+
+class SaveArguments(Arguments, kw_only=True):
+    platform: Text
+    title: str
+    messages: list[GivenMessage]
+    id: Annotated[Text, about("The conversation to replace or create; leave out for a new id")] | None = None
+
+
+class SaveReply(Record, kw_only=True):
+    id: str
+    fingerprint: str
+
+
+def save_conversation(context: Context, arguments: SaveArguments) -> SaveReply:
+    messages = [
+        corpus.DraftMessage(
+            message.role,
+            message.text,
+            message.formatted_text,
+            [corpus.DraftImage(image.mime, image.data_base64) for image in message.images],
+            message.index,
+        )
+        for message in arguments.messages
+    ]
+    draft = corpus.Draft(arguments.platform, arguments.title, messages, arguments.id)
+    saved = corpus.save_conversation(context.settings.corpus_dir, draft, _known(context, arguments.id))
+    context.keeper.wrote("corpus", saved.path)
+    return SaveReply(id=saved.id, fingerprint=saved.fingerprint)
+
+
+def _known(context: Context, conversation_id: str | None) -> corpus.Known:
+    view = context.view
+    unindexed = [] if context.standing.coverage is None else context.keeper.unindexed("corpus", view.snapshot)
+    if conversation_id is None:
+        numbers = (int(numbered[1]) for other in view.ids() if (numbered := _NUMBERED_ID.fullmatch(other)))
+        return corpus.Known(None, max(numbers, default=0), unindexed)
+    row = view.find(conversation_id)
+    # The prefix alone is enough: the transcript may be unindexed, or its source switched off for now.
+    platform, colon, _ = conversation_id.partition(":")
+    source = view.entry(row).source if row is not None else platform if colon and platform in SOURCE_TYPES else "corpus"
+    if source != "corpus":
+        raise VaultError(
+            f"id: {quoted(conversation_id)} belongs to a {source} transcript, which chatvault only reads. "
+            "Leave out the id to save a copy."
+        )
+    return corpus.Known(None if row is None else view.path(row), 0, unindexed)
+
+
+class MemoryArguments(Arguments, kw_only=True):
+    text: Text
+
+
+def save_memory(context: Context, arguments: MemoryArguments) -> Memory:
+    return add_memory(context.settings.corpus_dir, arguments.text)

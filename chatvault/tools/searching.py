@@ -1,0 +1,160 @@
+"""`search_conversations`."""
+
+from itertools import islice
+from typing import Annotated, Literal
+
+from msgspec import Meta
+from msgspec.structs import asdict, replace
+
+from chatvault.config import Sort
+from chatvault.errors import VaultError, quoted
+from chatvault.search.request import Match, MatchMode, Request
+from chatvault.search.snippets import PER_RESULT, Snippet
+from chatvault.times import to_iso
+from chatvault.tools.arguments import Index, Text, about
+from chatvault.tools.context import Context
+from chatvault.tools.excerpts import Excerpt, excerpt_of, tool_name
+from chatvault.tools.periods import Filtered
+from chatvault.tools.replies import Corpus, Record, cut_note, fits, fitted, largest_fitting, shown_title
+
+DetailLevel = Literal["summary", "detailed", "raw"]
+_NEIGHBOUR_BYTES = 600
+# Beyond this, a reader that starts at the top of the message may not reach the hit.
+_FAR_BYTES = 1000
+
+
+class SearchArguments(Filtered, kw_only=True):
+    query: Annotated[Text, about("Words, a question, a file name or an error message. There is no syntax.")]
+    match_mode: Annotated[MatchMode, about("any: one word is enough; all: every word; phrase: adjacent, in order")] = (
+        "any"
+    )
+    sort: Annotated[Sort, about("Default relevance. matches counts exact words")] | None = None
+    limit: Annotated[int, Meta(ge=1, le=1000)] = 10
+    offset: Index = 0
+    detail_level: Annotated[DetailLevel, about("detailed adds neighbouring messages; raw gives whole ones")] = "summary"
+    highlight: Annotated[bool, about("Add the matches' character ranges")] = False
+
+
+class Passage(Excerpt, kw_only=True):
+    highlights: list[tuple[int, int]] = []
+    context: list[Excerpt] = []
+
+
+class Result(Record, kw_only=True):
+    id: str
+    platform: str
+    title: str
+    local_title: str | None = None
+    updated_at: str
+    project: str | None = None
+    parent_id: str | None = None
+    also_in: list[str] = []
+    score: float
+    match_count: int
+    snippets: list[Passage]
+
+
+class SearchReply(Record, kw_only=True):
+    results: list[Result]
+    total: int
+    total_is_lower_bound: bool = False
+    next_offset: int | None = None
+    corpus: Corpus
+    notes: list[str] = []
+
+
+def search_conversations(context: Context, arguments: SearchArguments) -> SearchReply:
+    if arguments.query.isspace():
+        raise VaultError(f"query: expected something to search for, got {quoted(arguments.query)}")
+    settings, max_bytes, offset = context.settings, context.max_bytes, arguments.offset
+    sort = arguments.sort or settings.sort
+    page = context.view.search(
+        Request(
+            arguments.query,
+            arguments.match_mode,
+            sort,
+            arguments.filters(),
+            offset,
+            arguments.limit,
+            settings.half_life_days,
+        )
+    )
+    found = len(page.matches)
+    built: dict[tuple[int, int | None], Result] = {}
+
+    def reply(count: int, snippets: int, text_bytes: int | None = max_bytes) -> SearchReply:
+        results = []
+        for match in page.matches[:count]:
+            if (match.row, text_bytes) not in built:
+                built[match.row, text_bytes] = _result(context, arguments, match, text_bytes)
+            results.append(built[match.row, text_bytes])
+        notes = [*page.notes, *context.notes]
+        if any(len(result.snippets) > snippets for result in results):
+            results = [replace(result, snippets=result.snippets[:snippets]) for result in results]
+            notes.append("Some snippets were left out to fit. A lower limit or a higher max_bytes shows them.")
+        if any(passage.truncated for result in results for passage in result.snippets):
+            notes.append(
+                "A text was cut. Read on with get_conversation: offset=messageIndex, text_offset=nextTextOffset."
+            )
+        if count < found:
+            notes.append(cut_note(count, "results", offset + count))
+        return SearchReply(
+            results=results,
+            total=page.total,
+            total_is_lower_bound=page.total_is_lower_bound,
+            next_offset=offset + count if count and offset + count < page.total else None,
+            corpus=context.corpus,
+            notes=notes,
+        )
+
+    for snippets in range(PER_RESULT, 1, -1):
+        if fits(whole := reply(found, snippets), max_bytes):
+            return whole
+    least = min(1, found)
+    return (
+        largest_fitting(lambda count: reply(count, 1), least, found, max_bytes)
+        or largest_fitting(lambda size: reply(least, 1, size), 16, max_bytes or 0, max_bytes)
+        or fitted(lambda _: reply(least, 0), 0, 0, max_bytes)
+    )
+
+
+def _result(context: Context, arguments: SearchArguments, match: Match, text_bytes: int | None) -> Result:
+    view = context.view
+    found = view.conversation(match.row)
+    return Result(
+        id=found.id,
+        platform=found.platform,
+        title=shown_title(found.title, context.max_bytes),
+        local_title=found.local_title and shown_title(found.local_title, context.max_bytes),
+        updated_at=to_iso(found.updated_at),
+        project=found.project,
+        parent_id=found.parent_id,
+        also_in=[view.conversation(row).id for row in match.copies[:5]],
+        score=float(f"{match.score:.7g}" if match.score.is_integer() else f"{match.score:.4g}"),
+        match_count=match.count,
+        snippets=[_passage(context, arguments, match.row, snippet, text_bytes) for snippet in match.snippets],
+    )
+
+
+def _passage(
+    context: Context, arguments: SearchArguments, row: int, snippet: Snippet, text_bytes: int | None
+) -> Passage:
+    index = snippet.message_index
+    if arguments.detail_level == "raw":
+        stored = next(context.view.messages(row, index))
+        # If it has to be cut, what stays must show the hit.
+        start = snippet.text_offset if text_bytes is not None and stored.size > text_bytes else 0
+        return Passage(**asdict(excerpt_of(stored, start, text_bytes)))
+    passage = Passage(
+        message_index=index,
+        role=snippet.message.role,
+        tool=tool_name(snippet.message),
+        text=snippet.text,
+        text_offset=snippet.text_offset if snippet.text_offset > _FAR_BYTES else 0,
+        highlights=snippet.highlights if arguments.highlight else [],
+    )
+    if arguments.detail_level == "detailed":
+        around = islice(context.view.messages(row, max(0, index - 1)), 3 if index else 2)
+        size = min(_NEIGHBOUR_BYTES, text_bytes or _NEIGHBOUR_BYTES)
+        passage.context = [excerpt_of(stored, 0, size) for stored in around if stored.index != index]
+    return passage

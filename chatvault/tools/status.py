@@ -1,0 +1,86 @@
+"""`corpus_status`."""
+
+from itertools import chain
+from typing import Annotated
+
+from chatvault.index.entries import Flag
+from chatvault.sources.text import encodable
+from chatvault.tools import health
+from chatvault.tools.arguments import Arguments, Index, Text, about
+from chatvault.tools.context import Context
+from chatvault.tools.replies import Record, cut_note, fitted
+
+
+class StatusArguments(Arguments, kw_only=True):
+    file: Annotated[Text, about("Only problems in files whose path has this part")] | None = None
+    offset: Index = 0
+
+
+class SourceStatus(Record, kw_only=True):
+    name: str
+    path: str
+    count: int
+
+
+class Indexing(Record, kw_only=True):
+    complete: bool
+    progress: float
+
+
+class IndexStatus(Record, kw_only=True):
+    segments: int
+    bytes: int
+    cache_dir: str | None
+
+
+class StatusReply(Record, kw_only=True):
+    last_received_at: str | None
+    count: int
+    sources: list[SourceStatus]
+    indexing: Indexing
+    index: IndexStatus
+    read_only: bool
+    unreadable_files: int
+    damaged_places: int
+    problems: list[health.Trouble]
+    next_offset: int | None = None
+    notes: list[str] = []
+
+
+def corpus_status(context: Context, arguments: StatusArguments) -> StatusReply:
+    standing, view, keeper, offset = context.standing, context.view, context.keeper, arguments.offset
+    troubles = chain(
+        health.unreadable(standing, view), health.duplicates(view), health.damaged(view), health.unfinished(view)
+    )
+    problems = [trouble for trouble in troubles if (arguments.file or "") in trouble.path][offset:]
+    counts = view.counts_by_source()
+    damaged_places = sum(view.entry(row).problem_count for row in view.troubled(Flag.DAMAGED))
+    segments = standing.snapshot.segments
+
+    def reply(count: int) -> StatusReply:
+        cut = count < len(problems)
+        return StatusReply(
+            last_received_at=context.corpus.last_received_at,
+            count=view.count,
+            sources=[
+                SourceStatus(name=name, path=encodable(s.root), count=counts[name])
+                for name, s in keeper.sources.items()
+            ],
+            indexing=Indexing(
+                complete=standing.coverage is None,
+                progress=1.0 if standing.coverage is None else round(standing.coverage, 3),
+            ),
+            index=IndexStatus(
+                segments=len(segments),
+                bytes=sum(len(segment.buffer) for segment in segments),
+                cache_dir=encodable(keeper.cache.folder) if keeper.cache else None,
+            ),
+            read_only=context.settings.read_only,
+            unreadable_files=health.unreadable_count(standing, view),
+            damaged_places=damaged_places,
+            problems=problems[:count],
+            next_offset=offset + count if cut else None,
+            notes=[*health.index_notes(standing), *([cut_note(count, "problems", offset + count)] if cut else [])],
+        )
+
+    return fitted(reply, min(1, len(problems)), len(problems), context.max_bytes)

@@ -1,0 +1,100 @@
+"""The Python API."""
+
+import os
+from collections.abc import Iterable, Mapping
+from types import TracebackType
+from typing import Any, Self
+
+import msgspec
+
+from chatvault.config import load_settings
+from chatvault.errors import VaultError, quoted
+from chatvault.service import Service
+
+_Folder = str | os.PathLike[str]
+_Result = dict[str, Any]
+
+
+class Vault:
+    """All conversations of the chosen sources, searchable. Safe to share between threads.
+
+    A setting that is not given comes from its `CHATVAULT_*` variable or from `~/.chatvault/config.toml`. Each method
+    is the tool of the same name: it takes the tool's arguments, returns its JSON result as a dict, and raises
+    `VaultError` where the tool reports an error. The first call waits until everything is indexed.
+
+    With `auto_refresh=False`, changes that others make to files show only after `refresh()`.
+    """
+
+    def __init__(
+        self,
+        corpus_dir: _Folder | None = None,
+        *,
+        sources: str | Iterable[str] | None = None,
+        cache_dir: _Folder | None = None,
+        read_only: bool | None = None,
+        half_life_days: float | None = None,
+        sort: str | None = None,
+        auto_refresh: bool = True,
+    ) -> None:
+        settings = load_settings(
+            corpus_dir=corpus_dir,
+            sources=sources,
+            cache_dir=cache_dir,
+            read_only=read_only,
+            half_life_days=half_life_days,
+            sort=sort,
+        )
+        self._service = Service(settings, auto_refresh=auto_refresh)
+
+    def call(self, tool: str, arguments: Mapping[str, Any] | None = None) -> _Result:
+        """Run any tool by name."""
+        if not isinstance(arguments, Mapping | None):
+            raise VaultError(f"arguments: expected a mapping, got {quoted(arguments)}")
+        result: _Result = msgspec.json.decode(msgspec.json.encode(self._service.run(tool, arguments or {})))
+        return result
+
+    def search_conversations(self, query: str, **options: Any) -> _Result:
+        return self.call("search_conversations", {"query": query, **options})
+
+    def get_conversation(self, id: str, **options: Any) -> _Result:
+        return self.call("get_conversation", {"id": id, **options})
+
+    def get_conversation_image(self, conversation_id: str, message_index: int, image_index: int) -> _Result:
+        arguments = {"conversation_id": conversation_id, "message_index": message_index, "image_index": image_index}
+        return self.call("get_conversation_image", arguments)
+
+    def list_conversations(self, **options: Any) -> _Result:
+        return self.call("list_conversations", options)
+
+    def list_recent(self, **options: Any) -> _Result:
+        return self.call("list_recent", options)
+
+    def conversation_inventory(self, **options: Any) -> _Result:
+        return self.call("conversation_inventory", options)
+
+    def corpus_status(self, **options: Any) -> _Result:
+        return self.call("corpus_status", options)
+
+    def save_conversation(
+        self, platform: str, title: str, messages: list[dict[str, Any]], id: str | None = None
+    ) -> _Result:
+        return self.call("save_conversation", {"platform": platform, "title": title, "messages": messages, "id": id})
+
+    def save_memory(self, text: str) -> _Result:
+        return self.call("save_memory", {"text": text})
+
+    def refresh(self) -> None:
+        """Index every change made so far, and wait for that."""
+        self._service.keeper.refresh()
+
+    def close(self) -> None:
+        """Finish background work. Later calls are errors."""
+        self._service.keeper.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self.close()

@@ -144,8 +144,12 @@ class Author:
         if slot == "link":
             links = lexicon.foreign(self._script)[1]
             return links[zipf(rng, len(links), count)]
-        words = lexicon.foreign(self._script)[0] if slot == "word" else lexicon.english()[slot]
-        return self._echoed(words[self._ranks(len(words), count, 30 if slot == "word" else 5)], _WORD_ECHO)
+        if slot == "word":
+            # This one slot stands for every part of speech, so its echoes fall close together and must be fewer.
+            words = lexicon.foreign(self._script)[0]
+            return self._echoed(words[self._ranks(len(words), count, 30)], _WORD_ECHO / 3)
+        words = lexicon.english()[slot]
+        return self._echoed(words[self._ranks(len(words), count, 5)], _WORD_ECHO)
 
     def _ranks(self, size: int, count: int, flatness: float) -> Ranks:
         ranks = zipf(self._rng, size, count, flatness)

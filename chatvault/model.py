@@ -86,6 +86,7 @@ class Conversation(Struct, omit_defaults=True, gc=False):
     model: str | None = None
     parent_id: str | None = None  # set for a subagent's run
     resume_command: str | None = None
+    is_document: bool = False  # a plan: it is searched on its own, and not counted or listed as a conversation
     # A transcript's hash chain before the title closes it; set only while the title is a mere stand-in.
     untitled_chain: str | None = None
     # Titles that this file holds for whichever conversation has the record: (`fingerprints.record_key`, title).

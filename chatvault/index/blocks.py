@@ -2,8 +2,7 @@
 
 import threading
 from array import array
-from collections.abc import Iterable
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import zstandard
@@ -12,29 +11,57 @@ from xxhash import xxh3_64_intdigest
 from chatvault.index.arrays import Array, narrowed, offsets
 from chatvault.index.sections import SectionReader, SectionWriter, verified
 
-_per_thread = threading.local()
+_DICTIONARY_BYTES = 112 << 10
+_TRAINING_BYTES = 4 << 20
+_SAMPLES = 256
 
 
 class BlockWriter:
+    """Small blocks are quick to read but compress badly. A dictionary, where there is enough data, makes up for it."""
+
     def __init__(self, block_size: int) -> None:
         self._block_size = block_size
-        self._compressor = zstandard.ZstdCompressor(level=3)
+        self._compressor: zstandard.ZstdCompressor | None = None
+        self._dictionary = b""
         self._blocks: list[bytes] = []
-        self._rest = b""
+        self._waiting: list[bytes] = []
+        self._waiting_bytes = 0
         self._lengths = array("q")
 
     def extend(self, records: list[bytes]) -> None:
         self._lengths.extend(map(len, records))
-        data, size = memoryview(b"".join([self._rest, *records])), self._block_size
-        full = len(data) - len(data) % size
-        self._blocks += [self._compressor.compress(data[start : start + size]) for start in range(0, full, size)]
-        self._rest = bytes(data[full:])
+        self._waiting += records
+        self._waiting_bytes += sum(map(len, records))
+        if self._compressor or self._waiting_bytes >= _TRAINING_BYTES:
+            self._compress(self._waiting_bytes - self._waiting_bytes % self._block_size)
 
     def write(self, sections: SectionWriter, name: str) -> None:
-        blocks, self._blocks = [*self._blocks, self._compressor.compress(self._rest)], []
+        self._compress(self._waiting_bytes)
+        blocks, self._blocks = self._blocks, []
         sections.add(f"{name}.block_size", np.array([self._block_size]))
+        sections.add(f"{name}.dictionary", self._dictionary)
         sections.add(f"{name}.records", narrowed(offsets(np.array(self._lengths, np.int64))))
         write_blobs(sections, name, blocks)
+
+    def _compress(self, end: int) -> None:
+        data, size = memoryview(b"".join(self._waiting)), self._block_size
+        if self._compressor is None:
+            self._dictionary = _train(data) if len(data) >= _TRAINING_BYTES else b""
+            self._compressor = zstandard.ZstdCompressor(level=3, dict_data=_prepared(self._dictionary))
+        self._blocks += [self._compressor.compress(data[start : start + size]) for start in range(0, end, size)]
+        self._waiting, self._waiting_bytes = [bytes(data[end:])], len(data) - end
+
+
+def _train(data: memoryview) -> bytes:
+    samples: list[Any] = [bytes(data[start : start + 4096]) for start in range(0, len(data), len(data) // _SAMPLES)]
+    try:
+        return zstandard.train_dictionary(_DICTIONARY_BYTES, samples, k=200, d=8, steps=1, accel=5, level=3).as_bytes()
+    except zstandard.ZstdError:
+        return b""  # text so uniform that there is nothing to learn
+
+
+def _prepared(dictionary: bytes) -> zstandard.ZstdCompressionDict | None:
+    return zstandard.ZstdCompressionDict(dictionary) if dictionary else None
 
 
 def write_blobs(sections: SectionWriter, name: str, blobs: list[bytes]) -> None:
@@ -62,40 +89,37 @@ class Blobs:
 
 
 class BlockReader:
-    def __init__(self, blocks: Blobs, block_size: int, records: Array) -> None:
-        self._blocks, self._block_size, self._records = blocks, block_size, records
+    def __init__(self, blocks: Blobs, block_size: int, records: Array, dictionary: bytes) -> None:
+        self._blocks, self._block_size, self._records, self._dictionary = blocks, block_size, records, dictionary
+        self._decompressor = zstandard.ZstdDecompressor(_prepared(dictionary))
+        self._lock = threading.Lock()
         self._last = (-1, b"")  # neighbouring records are usually read together
 
     @classmethod
     def open(cls, sections: SectionReader, name: str) -> Self:
-        return cls(Blobs.open(sections, name), sections[f"{name}.block_size"].item(), sections[f"{name}.records"])
+        block_size, dictionary = sections[f"{name}.block_size"].item(), sections[f"{name}.dictionary"].tobytes()
+        return cls(Blobs.open(sections, name), block_size, sections[f"{name}.records"], dictionary)
 
     def copy(self) -> "BlockReader":
         """A reader that does not depend on the segment's file."""
-        return BlockReader(self._blocks.copy(), self._block_size, self._records.copy())
+        return BlockReader(self._blocks.copy(), self._block_size, self._records.copy(), self._dictionary)
 
     def size(self, record: int) -> int:
         return int(self._records.item(record + 1) - self._records.item(record))
 
     def read(self, record: int, start: int = 0, end: int | None = None) -> bytes:
         """A record, or its bytes from `start` to `end`."""
-        base, limit = self._records.item(record), self._records.item(record + 1)
+        base, limit, size = self._records.item(record), self._records.item(record + 1), self._block_size
         start, end = base + start, limit if end is None else min(limit, base + end)
-        return b"".join(self._slices(start, end)) if start < end else b""
+        if start >= end:
+            return b""
+        numbers = range(start // size, (end - 1) // size + 1)
+        return b"".join(
+            [self._block(number)[max(start - number * size, 0) : end - number * size] for number in numbers]
+        )
 
-    def _slices(self, start: int, end: int) -> Iterable[bytes]:
-        size = self._block_size
-        for number in range(start // size, (end - 1) // size + 1):
-            last, block = self._last
-            if last != number:
-                block = _decompress(self._blocks[number])
-                self._last = number, block
-            yield block[max(start - number * size, 0) : end - number * size]
-
-
-def _decompress(block: memoryview) -> bytes:
-    try:
-        decompressor: zstandard.ZstdDecompressor = _per_thread.decompressor
-    except AttributeError:
-        decompressor = _per_thread.decompressor = zstandard.ZstdDecompressor()
-    return decompressor.decompress(block)
+    def _block(self, number: int) -> bytes:
+        with self._lock:
+            if self._last[0] != number:
+                self._last = number, self._decompressor.decompress(self._blocks[number])
+            return self._last[1]

@@ -4,6 +4,8 @@ A *run* is a stretch of consecutive messages of one conversation, or its titles.
 """
 
 from array import array
+from collections import defaultdict
+from itertools import chain
 
 import msgspec
 import numpy as np
@@ -12,6 +14,7 @@ from chatvault.index.arrays import Array, join, narrowed, offsets
 from chatvault.index.blocks import BlockWriter
 from chatvault.index.entries import Entry, write_entries
 from chatvault.index.keys import PADDING
+from chatvault.index.labels import labels_of
 from chatvault.index.postings import PASSAGE_WORDS, POSITION_BITS, write_postings
 from chatvault.index.sections import SectionWriter
 from chatvault.index.segment import TITLE_INDEX
@@ -33,12 +36,13 @@ class SegmentBuilder:
     def __init__(self) -> None:
         self.entries: list[Entry] = []
         self._vocabulary = VocabularyWriter()
-        self._text = BlockWriter(block_size=32768)
-        self._details = BlockWriter(block_size=4096)
+        self._text = BlockWriter(block_size=16384)
+        self._details = BlockWriter(block_size=2048)
         self._encode = msgspec.msgpack.Encoder().encode
         self._runs: list[tuple[int, int, int]] = []  # owner, index of the first message, its number in this segment
         self._kinds = bytearray()
         self._origins = array("Q")
+        self._labelled: defaultdict[bytes, list[int]] = defaultdict(list)
         self._waiting: list[bytes] = []
         self._waiting_bytes = 0
         self._word_counts: list[Array] = []
@@ -60,7 +64,10 @@ class SegmentBuilder:
         self._details.extend(
             [self._encode((m.role, m.time, m.call, m.result, m.images, m.formatted_text)) for m in messages]
         )
-        for message in messages:
+        for number, message in enumerate(messages, len(self._kinds) - len(messages)):
+            if message.call or message.result:
+                for key in labels_of(message):
+                    self._labelled[key].append(number)
             text = message.text.encode()
             if len(text) > BATCH_BYTES:
                 self._flush()
@@ -80,7 +87,9 @@ class SegmentBuilder:
         write_entries(sections, self.entries)
         self._text.write(sections, "text")
         self._details.write(sections, "details")
-        passage_runs, passage_weights = self._write_columns(sections)
+        message_passages = offsets(join(self._word_counts, np.int64) // PASSAGE_WORDS + 1)
+        passage_runs, passage_weights = self._write_columns(sections, message_passages)
+        self._add_labels(message_passages)
         addresses, counts = self._sort_postings(self._vocabulary.write(sections))
         write_postings(sections, addresses, counts, passage_runs, passage_weights)
         return sections.finish()
@@ -133,10 +142,15 @@ class SegmentBuilder:
         self._words += int(word_counts.sum())
         self._passages += int((word_counts // PASSAGE_WORDS + 1).sum())
 
-    def _write_columns(self, sections: SectionWriter) -> tuple[Array, Array]:
+    def _add_labels(self, message_passages: Array) -> None:
+        numbers = np.array([self._vocabulary.number_key(key) for key in self._labelled], np.int32)
+        messages = np.fromiter(chain.from_iterable(self._labelled.values()), np.int64)
+        sizes = np.array([len(own) for own in self._labelled.values()], np.int64)
+        self._postings.append((numbers.repeat(sizes), message_passages[messages] << POSITION_BITS))
+
+    def _write_columns(self, sections: SectionWriter, message_passages: Array) -> tuple[Array, Array]:
         """Returns each passage's run and weight."""
         word_counts = join(self._word_counts, np.int64)
-        message_passages = offsets(word_counts // PASSAGE_WORDS + 1)
         kinds = np.frombuffer(self._kinds, np.uint8).repeat(np.diff(message_passages))
         lengths = np.full(self._passages, PASSAGE_WORDS - 1, np.uint8)
         lengths[message_passages[1:] - 1] = word_counts % PASSAGE_WORDS

@@ -77,6 +77,7 @@ class Flag(IntFlag):
     UNTITLED = 16
     TITLES_OTHERS = 32
     BORROWED_TITLE = 64
+    DOCUMENT = 128
 
 
 def key_for(data: bytes) -> int:
@@ -94,6 +95,7 @@ def _numbers(entry: Entry) -> tuple[int, ...]:
         found.untitled_chain is not None,
         bool(found.titles_for_records),
         entry.stand_in_title is not None,
+        found.is_document,
     )
     return (
         entry.serial,
@@ -129,7 +131,7 @@ def write_entries(sections: SectionWriter, entries: list[Entry]) -> None:
         (entry.serial, point) for entry in entries if entry.conversation for point in entry.conversation.fork_points
     ]
     sections.add("entries.fork_points", np.array(points, np.uint64))
-    records = BlockWriter(block_size=8192)
+    records = BlockWriter(block_size=4096)
     records.extend([msgspec.msgpack.encode(entry) for entry in entries])
     records.write(sections, "entries")
 

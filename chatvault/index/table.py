@@ -84,6 +84,12 @@ class Table:
     @cached_property
     def visible(self) -> Array:
         """True for the rows that are conversations."""
-        visible = self.flagged(Flag.LISTED)
-        visible[list(self.shadowed)] = False
-        return visible
+        return self._unshadowed(self.flagged(Flag.LISTED) & ~self.flagged(Flag.DOCUMENT))
+
+    @cached_property
+    def documents(self) -> Array:
+        return self._unshadowed(self.flagged(Flag.LISTED) & self.flagged(Flag.DOCUMENT))
+
+    def _unshadowed(self, rows: Array) -> Array:
+        rows[list(self.shadowed)] = False
+        return rows

@@ -5,9 +5,10 @@ import numpy as np
 from chatvault.errors import VaultError
 from chatvault.index.arrays import Array
 from chatvault.index.snapshot import Snapshot
-from chatvault.search.filters import allowed_rows, newest_first
+from chatvault.search.filters import allowed_rows
 from chatvault.search.forks import Forks
 from chatvault.search.hits import Hits
+from chatvault.search.ordering import best_first
 from chatvault.search.passages import PassageScorer
 from chatvault.search.query import Word, literals_of, without_sentence_marks, words_of
 from chatvault.search.ranking import Exact, Ranking
@@ -41,12 +42,13 @@ def search(snapshot: Snapshot, forks: Forks, request: Request) -> Page:
 
     counts = hits.per_row(hits.totals.counts, hits.matching_terms)
     scorer = PassageScorer(hits, allowed)
-    scores = counts
+    scores, evidence = counts, None
     if request.sort == "relevance":
-        scores = Ranking(hits, scorer, copies, allowed, rows).scores(request.half_life_days, exact)
-    ordered = newest_first(snapshot.table, rows, *([] if request.sort == "newest" else [scores]))
-    shown = ordered[request.offset : request.offset + request.limit]
-    snippets = find_snippets(hits, scorer, copies, shown)
+        ranking = Ranking(hits, scorer, copies, allowed, rows)
+        scores, evidence = ranking.scores(request.half_life_days, exact), ranking.evidence
+    end = request.offset + request.limit
+    shown = best_first(snapshot.table, rows, None if request.sort == "newest" else scores, end)[request.offset :]
+    snippets = find_snippets(hits, scorer, copies, shown, evidence)
     matches = [
         Match(
             row, float(scores[row]), int(counts[row]), snippets[row], [copy for copy in folded if folded[copy] == row]
@@ -59,7 +61,7 @@ def search(snapshot: Snapshot, forks: Forks, request: Request) -> Page:
 def _terms(request: Request, words: list[Word]) -> tuple[Terms, Exact | None]:
     terms, ranked = Terms(), request.sort == "relevance"
     if request.mode == "phrase":
-        terms.add_sequence(request.query, words, Role.WORD)
+        terms.add_phrase(request.query, words)
     else:
         terms.add_words(words, inexact=ranked)
     if not ranked:
@@ -69,11 +71,11 @@ def _terms(request: Request, words: list[Word]) -> tuple[Terms, Exact | None]:
     whole, literals = without_sentence_marks(request.query), literals_of(request.query)
     if request.mode == "phrase":
         if any(word.signs for word in words):
-            return terms, Exact(terms.add_sequence(whole, words, Role.BONUS), whole)
+            return terms, Exact(terms.add_bonus(whole, words), whole)
         return terms, Exact(0, whole) if literals else None
     terms.add_literals([literal for literal in literals if literal.text != whole])
-    if len(words) > 1 or literals:
-        term = terms.add_sequence(whole, words, Role.BONUS)
+    if terms.telling_words > 1 or literals:
+        term = terms.add_bonus(whole, words)
         return terms, Exact(term, whole) if literals else None
     return terms, None
 

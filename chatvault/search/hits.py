@@ -14,6 +14,10 @@ from chatvault.search.terms import Role, Terms
 
 _DENSE_LIMIT = 400_000
 
+# glibc hands each large array back to the system, to be faulted in again by the next query, until it has seen a
+# block of that size freed. This one is never touched.
+np.empty(8 << 20, np.uint8)
+
 
 class Occurrences(NamedTuple):
     addresses: Array

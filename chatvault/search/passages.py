@@ -11,6 +11,7 @@ from chatvault.search.hits import Hits, Occurrences
 
 K1 = 0.8
 B = 0.4
+_BEST_PASSAGES = 5  # of each conversation
 _PROBE_BITS = 20
 _NEAR = 6  # words further apart than this are not close
 
@@ -46,6 +47,13 @@ class Scored(NamedTuple):
         return Scored(self.passages.take(order), self.rows.take(order), self.scores.take(order))
 
 
+class Evidence(NamedTuple):
+    """Some conversations' best passages, and the occurrences in and beside them."""
+
+    best: Scored
+    found: Occurrences
+
+
 class PassageScorer:
     def __init__(self, hits: Hits, allowed: Array) -> None:
         self._hits = hits
@@ -74,14 +82,18 @@ class PassageScorer:
             passages, snapshot.passage_rows.take(passages), np.add.reduceat(scores, firsts) * self._kind(passages)
         )
 
-    def surroundings(self, centres: Scored, found: Occurrences) -> tuple[Array, Array]:
-        """For each centre, BM25 over it and its two neighbours, and a score for terms standing close together in it."""
-        hits, snapshot = self._hits, self._snapshot
+    def evidence(self, found: Occurrences) -> Evidence:
+        best = self.score(found).best(_BEST_PASSAGES)
+        near = np.zeros(self._snapshot.passage_bases[-1] + 1, bool)
+        near[best.passages[:, None] + [-1, 0, 1]] = True
+        return Evidence(best, found.where(near.take(found.passages)))
+
+    def surroundings(self, evidence: Evidence) -> tuple[Array, Array]:
+        """For each best passage, BM25 over it and its two neighbours, and a score for its terms standing close."""
+        (centres, found), hits, snapshot = evidence, self._hits, self._snapshot
         windows = centres.passages[:, None] + [-1, 0, 1]
         near = distinct(windows.ravel())
-        places = near.searchsorted(found.passages).clip(max=len(near) - 1)
-        inside = near.take(places) == found.passages
-        found, places = found.where(inside), places.compress(inside)
+        places = near.searchsorted(found.passages)
         terms = hits.probe_terms.take(found.probes)
         cells, shape = places * len(hits.terms) + terms, (len(near), len(hits.terms))
 

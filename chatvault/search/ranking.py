@@ -14,14 +14,14 @@ from chatvault.index.entries import Column
 from chatvault.index.weights import KIND_WEIGHTS
 from chatvault.index.words import fold
 from chatvault.model import Kind
+from chatvault.search.cutting import read_passage
 from chatvault.search.forks import Copies
 from chatvault.search.hits import Hits, Occurrences
-from chatvault.search.passages import PassageScorer, inverse_frequency, saturated
-from chatvault.search.snippets import passage_text
+from chatvault.search.ordering import best_first
+from chatvault.search.passages import Evidence, PassageScorer, inverse_frequency, saturated
 from chatvault.times import DAY_MS, now_ms
 
 FINALISTS = 30
-_CENTRES = 6  # passages of each finalist whose surroundings are scored
 _FIRST_ROUND_OCCURRENCES = 40_000
 _LITERAL_TRIES = 8
 K1 = 1.2
@@ -46,6 +46,7 @@ class Ranking:
         # A score is the sum of the parts times all the factors. Each is indexed by row.
         self.parts: dict[str, Array] = {}
         self.factors: dict[str, Array] = {}
+        self.evidence: Evidence | None = None  # about the finalists
 
     def scores(self, half_life_days: float, exact: Exact | None) -> Array:
         self.parts["conversation"] = self._whole_conversations() * WEIGHTS["conversation"]
@@ -54,10 +55,10 @@ class Ranking:
         finalists = self._rows
         if len(finalists) > FINALISTS:
             self._first_round()
-            order = self._total()[finalists]
+            order = self._total()
             if exact:
-                order = order + order.max() * (self._original_share(exact.term)[finalists] > 0.1)
-            finalists = finalists[np.lexsort((self._hits.snapshot.table[Column.ID_KEY][finalists], -order))[:FINALISTS]]
+                order = order + order.max() * (self._original_share(exact.term) > 0.1)
+            finalists = best_first(self._hits.snapshot.table, finalists, order, FINALISTS)
         found = self._copies.removed_from(self._hits.occurrences(self._hits.telling_terms, finalists))
         self._second_round(found)
         if exact:
@@ -106,8 +107,8 @@ class Ranking:
     def _second_round(self, found: Occurrences) -> None:
         if not len(found.addresses):
             return
-        centres = self._scorer.score(found).best(_CENTRES)
-        neighbours, proximity = self._scorer.surroundings(centres, found)
+        self.evidence = self._scorer.evidence(found)
+        centres, (neighbours, proximity) = self.evidence.best, self._scorer.surroundings(self.evidence)
         for name, scores in (("passage", centres.scores), ("neighbours", neighbours), ("proximity", proximity)):
             self.parts[name] = np.maximum(self.parts.get(name, 0), self._best(centres.rows, scores) * WEIGHTS[name])
 
@@ -123,5 +124,7 @@ class Ranking:
         found = found.where(KIND_WEIGHTS.take(snapshot.passage_kinds.take(found.passages)) > KIND_WEIGHTS[Kind.ECHO])
         candidates = self._scorer.score(found).best(_LITERAL_TRIES)
         for passage, row in zip(candidates.passages.tolist(), candidates.rows.tolist(), strict=True):
-            holding[row] = holding[row] or wanted in fold(passage_text(snapshot, passage, len(wanted) * 4))
+            holding[row] = holding[row] or wanted in fold(
+                read_passage(*snapshot.locate(passage)).data.decode(errors="ignore")
+            )
         return holding

@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from chatvault.config import Sort
-from chatvault.search.snippets import Snippet
+from chatvault.search.cutting import Snippet
 
 MatchMode = Literal["any", "all", "phrase"]
 

@@ -2,16 +2,16 @@
 
 from chatvault.index.arrays import Array
 from chatvault.index.snapshot import Snapshot
-from chatvault.search.filters import newest_first
+from chatvault.search.cutting import Mark, cut_snippet, read_around
+from chatvault.search.ordering import best_first
 from chatvault.search.request import Match, Page, Request
-from chatvault.search.snippets import Mark, cut_snippet
 
 _BUDGET_BYTES = 32 << 20
 
 
 def search_symbols(snapshot: Snapshot, request: Request, allowed: Array) -> Page:
     wanted = request.query.strip().encode()
-    rows = newest_first(snapshot.table, allowed.nonzero()[0]).tolist()
+    rows = best_first(snapshot.table, allowed.nonzero()[0]).tolist()
     matches: list[Match] = []
     read = looked = 0
     for row in rows:
@@ -24,8 +24,8 @@ def search_symbols(snapshot: Snapshot, request: Request, allowed: Array) -> Page
             read += len(text) + 500
             match.count += text.count(wanted)
             if match.count and not match.snippets:
-                start = text.index(wanted)
-                match.snippets.append(cut_snippet(place, [Mark(start, start + len(wanted), 0)]))
+                mark = Mark(text.index(wanted), text.index(wanted) + len(wanted), 0)
+                match.snippets.append(cut_snippet(place, read_around(place, mark.start, mark.end), [mark], mark))
         matches += [match] if match.count else []
     note = "The query has no words, so it was matched letter for letter, newest first"
     if looked < len(rows):

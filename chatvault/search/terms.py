@@ -58,10 +58,22 @@ class Terms:
         self.terms.append(term)
         return len(self.terms) - 1
 
-    def add_sequence(self, text: str, words: list[Word], role: Role) -> int:
-        boost = BONUS_BOOST if role is Role.BONUS else 1.0
-        steps = in_sequence(words, with_signs=role is Role.BONUS)
-        return self.add(Term(text, role, boost), steps, sum(word.width for word in words))
+    def add_phrase(self, text: str, words: list[Word]) -> int:
+        return self.add(Term(text), in_sequence(words), sum(word.width for word in words))
+
+    def add_bonus(self, text: str, words: list[Word]) -> int:
+        """Stop words only keep their places here: their postings are the largest, and would add little."""
+        steps = in_sequence(words, with_signs=True)
+        telling = tuple(step for step in steps if step.key.decode() not in STOP_WORDS)
+        steps = telling if len(telling) > 1 else steps
+        start, last = steps[0].offset, steps[-1]
+        width = last.offset - start + 1 + (last == in_sequence(words)[-1] and words[-1].width > 1)
+        steps = tuple(step._replace(offset=step.offset - start) for step in steps)
+        return self.add(Term(text, Role.BONUS, BONUS_BOOST), steps, width)
+
+    @property
+    def telling_words(self) -> int:
+        return sum(term.role is Role.WORD and not term.is_stop_word for term in self.terms)
 
     def add_words(self, words: list[Word], inexact: bool) -> None:
         distinct = {word.steps: word for word in words}.values()
@@ -81,7 +93,7 @@ class Terms:
 
     def add_literals(self, literals: list[Literal]) -> None:
         for literal in literals:
-            self.add_sequence(literal.text, literal.words, Role.BONUS)
+            self.add_bonus(literal.text, literal.words)
 
     def _add_inexact(self, term: int, word: Word) -> None:
         self.probes.append(Probe(term, Look.PART, word.steps, PART_STRENGTH))
@@ -89,7 +101,9 @@ class Terms:
             steps = tuple(Step(0, key_of(part)) for part in parts)
             self.probes.append(Probe(term, Look.ALL_PARTS, steps, PART_STRENGTH))
             return
-        for form in other_forms(word.steps[0].key.decode()):
+        folded = word.steps[0].key.decode()
+        for form in other_forms(folded):
             steps = (Step(0, form.encode()),)
             self.probes.append(Probe(term, Look.WORD, steps, FORM_STRENGTH))
-            self.probes.append(Probe(term, Look.PART, steps, FORM_STRENGTH * PART_STRENGTH))
+            if form == folded + "s" or folded == form + "s":
+                self.probes.append(Probe(term, Look.PART, steps, FORM_STRENGTH * PART_STRENGTH))

@@ -71,7 +71,7 @@ def _read_file(path: str) -> dict[str, object]:
     if unknown := sorted(stored.keys() - _PARSERS.keys()):
         raise VaultError(f"{path}: unknown setting {unknown[0]!r}. The settings are: {', '.join(_PARSERS)}")
     for name in ("corpus_dir", "cache_dir"):
-        if isinstance(folder := stored.get(name), str) and folder not in ("", "off"):
+        if isinstance(folder := stored.get(name), str) and folder.lower() not in ("", "off"):
             stored[name] = os.path.join(os.path.dirname(path), os.path.expanduser(folder))
     return stored
 

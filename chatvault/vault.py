@@ -45,9 +45,12 @@ class Vault:
             sort=sort,
         )
         self._service = Service(settings, auto_refresh=auto_refresh)
+        self._closed = False
 
     def call(self, tool: str, arguments: Mapping[str, Any] | None = None) -> _Result:
         """Run any tool by name."""
+        if self._closed:
+            raise VaultError("The vault is closed.")
         if not isinstance(arguments, Mapping | None):
             raise VaultError(f"arguments: expected a mapping, got {quoted(arguments)}")
         result: _Result = msgspec.json.decode(msgspec.json.encode(self._service.run(tool, arguments or {})))
@@ -89,6 +92,7 @@ class Vault:
 
     def close(self) -> None:
         """Finish background work. Later calls are errors."""
+        self._closed = True
         self._service.keeper.close()
 
     def __enter__(self) -> Self:

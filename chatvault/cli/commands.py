@@ -52,7 +52,11 @@ def define(add: AddCommand) -> None:
     _add_paging(listing, 20)
     _runs(listing, "list_conversations", rendering.conversations)
 
-    _runs(add("status", "show the sources, the index, and what could not be read"), "corpus_status", rendering.status)
+    status = add("status", "show the sources, the index, and what could not be read")
+    status.add_argument("--file", metavar="PART", help="only problems in files whose path has this part")
+    status.add_argument("--offset", type=int, metavar="N", help="skip the first N problems")
+    _runs(status, "corpus_status", rendering.status)
+
     _runs(add("index", "bring the index up to date; other commands also do so"), "corpus_status", rendering.indexed)
     add("tools", "describe the MCP tools and their arguments").set_defaults(run=_print_reference)
     add("mcp", "serve MCP on stdio (the default)").set_defaults(run=serve)
@@ -124,15 +128,21 @@ def _call(options: argparse.Namespace, tool: str, arguments: dict[str, Any], ren
         raise
     finally:
         bar.close()
+    try:
+        _print(text, render)
+    finally:
+        service.keeper.close()
+
+
+def _print(text: str, render: Render | None) -> None:
     if render is None:
         print(safe_json(text), flush=True)
-    else:
-        result = msgspec.json.decode(text)
-        render(result)
-        sys.stdout.flush()
-        for note in result.get("notes", ()):
-            warn(f"note: {note}")
-    service.keeper.close()
+        return
+    result = msgspec.json.decode(text)
+    render(result)
+    sys.stdout.flush()
+    for note in result.get("notes", ()):
+        warn(f"note: {note}")
 
 
 def _json_object(text: str) -> dict[str, Any]:

@@ -37,9 +37,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     except VaultError as error:
         warn(f"chatvault: {error}")
         return 1
-    except BrokenPipeError:
+    except OSError as error:
+        # Python flushes once more at exit, which would fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+        if isinstance(error, BrokenPipeError):
+            return 0
+        warn(f"chatvault: {error}")
+        return 1
     except KeyboardInterrupt:
         return 130
     return code

@@ -28,7 +28,9 @@ def search(result: Json) -> None:
     if "nextOffset" in result:
         footer += f" More: --offset {result['nextOffset']}."
     best = result["results"][0]
-    around = f" --around {best['snippets'][0]['messageIndex']}" if best["snippets"] else ""
+    hit = best["snippets"][0] if best["snippets"] else {}
+    flags = (("--around", "messageIndex"), ("--text-offset", "textOffset"))
+    around = "".join(f" {flag} {hit[field]}" for flag, field in flags if field in hit)
     print(styled(f"{footer} Read the first: chatvault show {one_line(shlex.quote(best['id']))}{around}", "dim"))
 
 
@@ -51,7 +53,7 @@ def conversation(result: Json) -> None:
             styled(one_line(f"#{message['index']} {message['role']}"), "bold"),
             styled(one_line(" · ".join(filter(None, details))), "dim"),
         )
-        print(safe(message["text"].rstrip()))
+        print(safe((message["text"] or message.get("formattedText", "")).rstrip()))
         for number, image in enumerate(message.get("images", ())):
             print(styled(one_line(f"[image {number}: {image['mime']}]"), "dim"))
     if "nextOffset" in result:
@@ -72,7 +74,7 @@ def conversations(result: Json) -> None:
 
 
 def status(result: Json) -> None:
-    indexed(result)
+    _index_size(result)
     for source in result["sources"]:
         print(f"  {source['name']:<12} {source['count']:>8,}  {safe(source['path'])}")
     print(f"  {'cache':<21}  {safe(result['index']['cacheDir'] or 'off')}")
@@ -84,10 +86,14 @@ def status(result: Json) -> None:
 
 
 def indexed(result: Json) -> None:
-    line = f"{plural(result['count'], 'conversation')} in an index of {result['index']['bytes'] / 1e6:,.1f} MB"
-    print(line + (f"; the latest is from {local_time(result['lastReceivedAt'])}." if result["count"] else "."))
+    _index_size(result)
     if result["problems"]:
         print(f"{plural(len(result['problems']), 'problem')} in files, which chatvault status lists.")
+
+
+def _index_size(result: Json) -> None:
+    line = f"{plural(result['count'], 'conversation')} in an index of {result['index']['bytes'] / 1e6:,.1f} MB"
+    print(line + (f"; the latest is from {local_time(result['lastReceivedAt'])}." if result["count"] else "."))
 
 
 def heading(found: Json, *details: str) -> None:
@@ -120,7 +126,9 @@ def plural(count: int, one: str, many: str | None = None) -> str:
 
 
 def _nothing(result: Json) -> None:
-    if count := result["corpus"]["count"]:
+    if result["total"]:
+        print(f"Nothing more: {plural(result['total'], 'conversation')} in all.")
+    elif count := result["corpus"]["count"]:
         print(f"Nothing found in {plural(count, 'conversation')}.")
     else:
         print("There are no conversations yet. chatvault status shows where they are looked for.")

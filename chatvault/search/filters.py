@@ -1,5 +1,7 @@
 """Which conversations a request may see."""
 
+from unicodedata import normalize
+
 import numpy as np
 
 from chatvault.index.arrays import Array
@@ -13,12 +15,10 @@ def allowed_rows(table: Table, filters: Filters) -> tuple[Array, list[str]]:
     masks: dict[str, Array] = {}
     if filters.platform is not None:
         masks["platform"] = np.array([platform == filters.platform for platform in table.texts("platform")], bool)
-    for name, part in (("title", filters.title), ("project", filters.project)):
-        if part is not None:
-            part = part.casefold()
-            masks[name] = np.array(
-                [part in text for text in table.texts("title" if name == "title" else "project")], bool
-            )
+    if filters.title is not None:
+        masks["title"] = _containing(table.texts("title"), filters.title)
+    if filters.project is not None:
+        masks["project"] = _containing(table.texts("project"), filters.project)
     if filters.since is not None or filters.until is not None:
         times = table[Column.UPDATED_AT]
         masks["date"] = np.ones(len(table), bool)
@@ -31,6 +31,12 @@ def allowed_rows(table: Table, filters: Filters) -> tuple[Array, list[str]]:
         return allowed, []
     notes = [_matched_nothing(name, table) for name, mask in masks.items() if not (mask & table.visible).any()]
     return allowed, notes or [f"No conversation passes the {' and '.join(masks)} filters together."]
+
+
+def _containing(folded_texts: list[str], part: str) -> Array:
+    # macOS writes an accent apart from its letter, and a keyboard does not.
+    part = normalize("NFKC", part.casefold())
+    return np.array([part in (text if text.isascii() else normalize("NFKC", text)) for text in folded_texts], bool)
 
 
 def _matched_nothing(name: str, table: Table) -> str:

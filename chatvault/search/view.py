@@ -95,8 +95,9 @@ class View:
             name for name, forms in names.items() if any(form.startswith(given) for form in forms)
         ]
         # A subagent's id begins with its parent's, and must not make that ambiguous.
-        parents = set(found)
-        found = sorted(name for name in found if name.rpartition("/")[0] not in parents)
+        names_found = set(found)
+        parents = {name.rpartition("/")[0] for name in found} & names_found
+        found = sorted(names_found.difference(*map(self.subagents, parents)))
         if len(found) == 1 and (row := self.find(found[0])) is not None:
             return row
         if found:

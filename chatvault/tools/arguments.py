@@ -59,13 +59,19 @@ def _converted(kind: type[Arguments], name: str, value: object) -> Any:
         converted = msgspec.convert(_cleaned(name, value, 0), _fields(kind)[name].type, strict=False)
     except msgspec.ValidationError as error:
         if inner := re.fullmatch(r"(.*) - at `\$(.+)`", str(error), re.DOTALL):
-            raise VaultError(f"{name}{inner[2]}: {inner[1][:200]}") from None
+            raise VaultError(f"{name}{inner[2]}: {inner[1][:200]}{_advice(inner[1])}") from None
         if isinstance(value, str) and "length" in str(error):
             raise VaultError(f"{name}: expected 1 to {MAX_TEXT:,} characters, got {len(value):,}") from None
         raise VaultError(f"{name}: expected {_expected(kind, name)}, got {quoted(value)}") from None
     if isinstance(converted, int) and converted > _MAX_INTEGER:
         raise VaultError(f"{name}: expected an integer below 2^53, got {quoted(value)}")
     return converted
+
+
+def _advice(cause: str) -> str:
+    if re.search("unknown field `(truncated|textOffset|nextTextOffset)`", cause):
+        return ". This is only part of a message; fetch all of it with a higher max_bytes, or its rest would be lost."
+    return ""
 
 
 def _expected(kind: type[Arguments], name: str) -> str:

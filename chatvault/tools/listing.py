@@ -9,7 +9,7 @@ from chatvault.times import to_iso
 from chatvault.tools.arguments import Arguments, Count, Index, Text, about
 from chatvault.tools.context import Context
 from chatvault.tools.periods import Filtered
-from chatvault.tools.replies import Corpus, Record, cut_note, fitted, shown_title
+from chatvault.tools.replies import Corpus, Record, cut_note, fitted, past_end_notes, shown_title, title_notes
 from chatvault.tools.scans import Scan
 
 _SMALLEST_ITEM_BYTES = 80
@@ -60,9 +60,9 @@ def _list(
 ) -> ListReply:
     view, max_bytes = context.view, context.max_bytes
     rows, total, notes = view.by_time(filters, oldest_first, offset, limit or view.count)
-    headings = []
-    for row in rows if max_bytes is None else rows[: max_bytes // _SMALLEST_ITEM_BYTES]:
-        found = view.conversation(row)
+    candidates = rows if max_bytes is None else rows[: max_bytes // _SMALLEST_ITEM_BYTES]
+    conversations, headings = [view.conversation(row) for row in candidates], []
+    for row, found in zip(candidates, conversations, strict=True):
         headings.append(
             Heading(
                 id=found.id,
@@ -86,6 +86,8 @@ def _list(
             notes=[
                 *notes,
                 *context.notes,
+                *title_notes(conversations[:count], max_bytes),
+                *past_end_notes(offset, total),
                 *([cut_note(count, "conversations", offset + count)] if count < len(rows) else []),
             ],
         )

@@ -11,7 +11,7 @@ from chatvault.times import to_iso
 from chatvault.tools.arguments import Arguments, Count, Index, Text, about
 from chatvault.tools.context import Context
 from chatvault.tools.excerpts import tool_name, whole_characters
-from chatvault.tools.replies import Record, encode, fitted, largest_fitting, shown_title
+from chatvault.tools.replies import Record, encode, fitted, largest_fitting, shown_title, title_notes
 
 _AROUND = 7
 _LISTED_SUBAGENTS = 20
@@ -76,17 +76,15 @@ class _Reader:
         self.found = context.view.conversation(self.row)
         self.is_transcript = entry.source != "corpus"
         self.subagents = context.view.subagents(self.found.id) if self.first == 0 == self.text_offset else []
-        self.notes = []
+        self.notes = title_notes([self.found], self.max_bytes)
         if entry.stamp == 0:
             self.notes.append("The end of this conversation is still being indexed.")
         if entry.problem_count:
-            self.notes.append(f"Its file is damaged in {entry.problem_count} places, which corpus_status lists.")
+            self.notes.append("Its file could be read only in part. corpus_status has details.")
         if self.row in context.view.duplicates.values():
             self.notes.append("An older file has a duplicate of this id and is ignored; corpus_status names it.")
         if len(self.subagents) > _LISTED_SUBAGENTS:
             self.notes.append(f"{len(self.subagents) - _LISTED_SUBAGENTS} more subagents are in list_conversations.")
-        if shown_title(self.found.title, self.max_bytes) != self.found.title:
-            self.notes.append("The title was cut; conversation_inventory has all of it.")
         if self.first >= max(self.count, 1):
             self.notes.append(f"There is no message {self.first}: the conversation has {self.count}, counted from 0.")
 
@@ -187,7 +185,7 @@ def get_conversation(context: Context, arguments: GetArguments) -> ShownConversa
     if arguments.around is None:
         return _Reader(context, arguments).page(arguments.limit)
     if arguments.offset:
-        raise VaultError(f"offset: expected none beside around, got {arguments.offset}")
+        raise VaultError("offset: expected either offset or around, got both. To read on, leave out around.")
     return _Reader(context, arguments).window(arguments.limit or _AROUND)
 
 

@@ -1,14 +1,16 @@
 """What results share, and how they are made to fit `max_bytes`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
 
 from chatvault.errors import VaultError
+from chatvault.model import Conversation
 
-TITLE_CHARACTERS = 200
+_TITLE_CHARACTERS = 200
+_BYTES_PER_TITLE_CHARACTER = 40  # a larger reply has room for longer titles
 
 
 class Record(Struct, rename="camel", omit_defaults=True, kw_only=True):
@@ -54,9 +56,23 @@ def cut_note(shown: int, what: str, next_offset: int) -> str:
     return f"Cut to {shown} {what} by max_bytes. Repeat the call with offset={next_offset} for the rest."
 
 
+def past_end_notes(offset: int, total: int) -> list[str]:
+    return [f"offset={offset} is past the end: the total is {total}."] if offset >= total > 0 else []
+
+
 def clipped(text: str, limit: int | None) -> str:
     return text if limit is None or len(text) <= limit else text[:limit] + "…"
 
 
 def shown_title(title: str, max_bytes: int | None) -> str:
-    return clipped(title, None if max_bytes is None else max(TITLE_CHARACTERS, max_bytes // 40))
+    return clipped(
+        title, None if max_bytes is None else max(_TITLE_CHARACTERS, max_bytes // _BYTES_PER_TITLE_CHARACTER)
+    )
+
+
+def title_notes(conversations: Iterable[Conversation], max_bytes: int | None) -> list[str]:
+    titles = (title for found in conversations for title in (found.title, found.local_title or ""))
+    longest = max(titles, key=len, default="")
+    if shown_title(longest, max_bytes) == longest:
+        return []
+    return [f"A title was cut. With max_bytes={len(longest) * _BYTES_PER_TITLE_CHARACTER} it is shown whole."]

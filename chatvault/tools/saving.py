@@ -6,14 +6,16 @@ from typing import Annotated
 from msgspec import Struct
 
 from chatvault.errors import VaultError, quoted
+from chatvault.search.view import View
 from chatvault.sources import SOURCE_TYPES
 from chatvault.store import corpus
-from chatvault.store.memories import Memory, add_memory
+from chatvault.store.memories import add_memory
 from chatvault.tools.arguments import Arguments, Index, Text, about
 from chatvault.tools.context import Context
-from chatvault.tools.replies import Record
+from chatvault.tools.replies import Record, clipped, encode, fits, fitted
 
 _NUMBERED_ID = re.compile(r"chatvault:([0-9]{1,30})")
+_ANY_FINGERPRINT = "fp2:" + "0" * 64
 
 
 class GivenImage(Struct, rename="camel", forbid_unknown_fields=True):
@@ -44,6 +46,9 @@ class SaveReply(Record, kw_only=True):
 
 
 def save_conversation(context: Context, arguments: SaveArguments) -> SaveReply:
+    # Checked first, since an error after the write would hide that it happened.
+    if not fits(expected := SaveReply(id=arguments.id or "", fingerprint=_ANY_FINGERPRINT), context.max_bytes):
+        raise VaultError(f"max_bytes: expected at least {len(encode(expected))} for this id, got {context.max_bytes}")
     messages = [
         corpus.DraftMessage(
             message.role,
@@ -67,20 +72,42 @@ def _known(context: Context, conversation_id: str | None) -> corpus.Known:
         numbers = (int(numbered[1]) for other in view.ids() if (numbered := _NUMBERED_ID.fullmatch(other)))
         return corpus.Known(None, max(numbers, default=0), unindexed)
     row = view.find(conversation_id)
-    # The prefix alone is enough: the transcript may be unindexed, or its source switched off for now.
-    platform, colon, _ = conversation_id.partition(":")
-    source = view.entry(row).source if row is not None else platform if colon and platform in SOURCE_TYPES else "corpus"
+    source = _owner_of_new(view, conversation_id) if row is None else view.entry(row).source
     if source != "corpus":
         raise VaultError(
             f"id: {quoted(conversation_id)} belongs to a {source} transcript, which chatvault only reads. "
-            "Leave out the id to save a copy."
+            "To save a copy, leave out the id and send each message's role and text."
         )
     return corpus.Known(None if row is None else view.path(row), 0, unindexed)
+
+
+def _owner_of_new(view: View, conversation_id: str) -> str:
+    for source in SOURCE_TYPES.keys() - {"corpus"}:
+        # The prefix alone is enough: the transcript may be unindexed, or its source switched off for now.
+        # A bare session id counts too, or the new conversation would take it from the transcript.
+        if conversation_id.startswith(f"{source}:") or view.find(f"{source}:{conversation_id}") is not None:
+            return source
+    return "corpus"
 
 
 class MemoryArguments(Arguments, kw_only=True):
     text: Text
 
 
-def save_memory(context: Context, arguments: MemoryArguments) -> Memory:
-    return add_memory(context.settings.corpus_dir, arguments.text)
+class MemoryReply(Record, kw_only=True):
+    id: str
+    text: str
+    enabled: bool
+    created_at: str
+    notes: list[str] = []
+
+
+def save_memory(context: Context, arguments: MemoryArguments) -> MemoryReply:
+    memory = add_memory(context.settings.corpus_dir, arguments.text)
+
+    def reply(characters: int) -> MemoryReply:
+        notes = ["All of the text was saved; only this reply is cut."] if characters < len(memory.text) else []
+        text = clipped(memory.text, characters)
+        return MemoryReply(id=memory.id, text=text, enabled=memory.enabled, created_at=memory.created_at, notes=notes)
+
+    return fitted(reply, 0, len(memory.text), context.max_bytes)

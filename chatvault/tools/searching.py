@@ -8,19 +8,32 @@ from msgspec.structs import asdict, replace
 
 from chatvault.config import Sort
 from chatvault.errors import VaultError, quoted
+from chatvault.model import Conversation
+from chatvault.search.cutting import Snippet
 from chatvault.search.request import Match, MatchMode, Request
-from chatvault.search.snippets import PER_RESULT, Snippet
+from chatvault.search.snippets import PER_RESULT
 from chatvault.times import to_iso
 from chatvault.tools.arguments import Index, Text, about
 from chatvault.tools.context import Context
 from chatvault.tools.excerpts import Excerpt, excerpt_of, tool_name
 from chatvault.tools.periods import Filtered
-from chatvault.tools.replies import Corpus, Record, cut_note, fits, fitted, largest_fitting, shown_title
+from chatvault.tools.replies import (
+    Corpus,
+    Record,
+    cut_note,
+    fits,
+    fitted,
+    largest_fitting,
+    past_end_notes,
+    shown_title,
+    title_notes,
+)
 
 DetailLevel = Literal["summary", "detailed", "raw"]
 _NEIGHBOUR_BYTES = 600
 # Beyond this, a reader that starts at the top of the message may not reach the hit.
 _FAR_BYTES = 1000
+_LISTED_COPIES = 5
 
 
 class SearchArguments(Filtered, kw_only=True):
@@ -49,6 +62,7 @@ class Result(Record, kw_only=True):
     project: str | None = None
     parent_id: str | None = None
     also_in: list[str] = []
+    also_in_total: int | None = None  # if there are more than are listed
     score: float
     match_count: int
     snippets: list[Passage]
@@ -80,19 +94,24 @@ def search_conversations(context: Context, arguments: SearchArguments) -> Search
         )
     )
     found = len(page.matches)
+    conversations = [context.view.conversation(match.row) for match in page.matches]
     built: dict[tuple[int, int | None], Result] = {}
 
     def reply(count: int, snippets: int, text_bytes: int | None = max_bytes) -> SearchReply:
         results = []
-        for match in page.matches[:count]:
+        for match, conversation in zip(page.matches[:count], conversations, strict=False):
             if (match.row, text_bytes) not in built:
-                built[match.row, text_bytes] = _result(context, arguments, match, text_bytes)
+                built[match.row, text_bytes] = _result(context, arguments, match, conversation, text_bytes)
             results.append(built[match.row, text_bytes])
-        notes = [*page.notes, *context.notes]
+        notes = [*page.notes, *context.notes, *past_end_notes(offset, page.total)]
+        notes += title_notes(conversations[:count], max_bytes)
         if any(len(result.snippets) > snippets for result in results):
             results = [replace(result, snippets=result.snippets[:snippets]) for result in results]
             notes.append("Some snippets were left out to fit. A lower limit or a higher max_bytes shows them.")
-        if any(passage.truncated for result in results for passage in result.snippets):
+        passages = [passage for result in results for passage in result.snippets]
+        if arguments.detail_level == "raw" and any(passage.text_offset for passage in passages):
+            notes.append("A text with a textOffset lacks its start. get_conversation has it at offset=messageIndex.")
+        if any(shown.truncated for passage in passages for shown in (passage, *passage.context)):
             notes.append(
                 "A text was cut. Read on with get_conversation: offset=messageIndex, text_offset=nextTextOffset."
             )
@@ -118,9 +137,9 @@ def search_conversations(context: Context, arguments: SearchArguments) -> Search
     )
 
 
-def _result(context: Context, arguments: SearchArguments, match: Match, text_bytes: int | None) -> Result:
-    view = context.view
-    found = view.conversation(match.row)
+def _result(
+    context: Context, arguments: SearchArguments, match: Match, found: Conversation, text_bytes: int | None
+) -> Result:
     return Result(
         id=found.id,
         platform=found.platform,
@@ -129,7 +148,8 @@ def _result(context: Context, arguments: SearchArguments, match: Match, text_byt
         updated_at=to_iso(found.updated_at),
         project=found.project,
         parent_id=found.parent_id,
-        also_in=[view.conversation(row).id for row in match.copies[:5]],
+        also_in=[context.view.conversation(row).id for row in match.copies[:_LISTED_COPIES]],
+        also_in_total=len(match.copies) if len(match.copies) > _LISTED_COPIES else None,
         score=float(f"{match.score:.7g}" if match.score.is_integer() else f"{match.score:.4g}"),
         match_count=match.count,
         snippets=[_passage(context, arguments, match.row, snippet, text_bytes) for snippet in match.snippets],

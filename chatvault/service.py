@@ -4,13 +4,16 @@ from collections.abc import Callable, Mapping
 
 from chatvault.config import Settings
 from chatvault.errors import CacheDamaged, VaultError
+from chatvault.index.segment import Segment
 from chatvault.ingest.keeper import Keeper, Standing
 from chatvault.search.view import View
 from chatvault.sources import open_sources
-from chatvault.tools.arguments import parse_arguments
-from chatvault.tools.catalog import Effect, tool_named
+from chatvault.tools.arguments import Arguments, parse_arguments
+from chatvault.tools.catalog import Effect, Tool, tool_named
 from chatvault.tools.context import Context
 from chatvault.tools.scans import Scans
+
+_ATTEMPTS = 3
 
 
 class Service:
@@ -37,20 +40,35 @@ class Service:
         if tool.effect is not Effect.READS and self.settings.read_only:
             raise VaultError(f"{name} is refused: the vault is read-only. Unset CHATVAULT_READ_ONLY to allow writing.")
         arguments = parse_arguments(tool.arguments, given)
+        for _ in range(_ATTEMPTS):
+            heals = self.keeper.heals
+            try:
+                return self._attempt(tool, arguments)
+            except CacheDamaged:
+                # A tool that writes has done all its reading before, so nothing is written twice.
+                self.keeper.heal(heals)
+            except OSError as error:
+                raise VaultError(f"{name} failed: {error}") from error
+        raise VaultError(
+            f"{name} failed: the index is damaged again each time it is rebuilt. "
+            "Check the disk, or set CHATVAULT_CACHE_DIR to another folder or to off."
+        )
 
-        def attempt() -> object:
-            max_bytes = arguments.max_bytes or self._max_bytes
-            return tool.run(Context(self.settings, self.keeper, self._scans, self._look, max_bytes), arguments)
+    def _attempt(self, tool: Tool, arguments: Arguments) -> object:
+        used: list[Segment] = []
 
+        def look() -> tuple[Standing, View]:
+            standing, view = self.keeper.standing(self._auto_refresh), self._view
+            if view is None or view.snapshot is not standing.snapshot:
+                view = self._view = View(standing.snapshot)
+            used.extend(standing.snapshot.segments)
+            return standing, view
+
+        max_bytes = arguments.max_bytes or self._max_bytes
         try:
-            return attempt()
-        except CacheDamaged:
-            # A tool that writes has done all its reading before, so nothing is written twice.
-            self.keeper.heal()
-            return attempt()
-
-    def _look(self) -> tuple[Standing, View]:
-        standing, view = self.keeper.standing(self._auto_refresh), self._view
-        if view is None or view.snapshot is not standing.snapshot:
-            view = self._view = View(standing.snapshot)
-        return standing, view
+            return tool.run(Context(self.settings, self.keeper, self._scans, look, max_bytes), arguments)
+        finally:
+            # Whatever came of a file that changed during the call, result or error, is void.
+            if tool.effect is Effect.READS:
+                for segment in used:
+                    segment.check()

@@ -61,6 +61,7 @@ class Cache:
         self.folder = os.path.join(root, f"v{LAYOUT_VERSION}-{xxh3_64_digest(identity).hex()}")
         self.current: str | None = None  # the manifest that this process last read or wrote
         self._mapped: weakref.WeakValueDictionary[str, Segment] = weakref.WeakValueDictionary()
+        self._discarded: set[str] = set()
         self._lock: BaseFileLock | None = None
         self._holders = 0
         self._guard = threading.Lock()
@@ -90,6 +91,9 @@ class Cache:
         manifest = msgspec.msgpack.decode(body, type=_Manifest)
         if manifest.content_version != CONTENT_VERSION:
             raise CacheDamaged("another release made this index")
+        # A process that has not met the damage yet writes a discarded segment back.
+        if self._discarded.intersection(manifest.segments):
+            raise CacheDamaged("this index was found damaged before")
         segments = [self._map(segment) for segment in manifest.segments]
         snapshot = Snapshot(segments, FrozenBitMap.deserialize(manifest.live))
         return State(snapshot, FrozenBitMap.deserialize(manifest.unsettled))
@@ -98,6 +102,7 @@ class Cache:
         segment = self._mapped.get(name)
         if segment is None:
             segment = self._mapped[name] = MappedSegment(os.path.join(self.folder, name))
+        segment.check()
         return segment
 
     def publish(self, state: State) -> State:
@@ -105,16 +110,21 @@ class Cache:
         os.makedirs(self.folder, 0o700, exist_ok=True)
         present = set(os.listdir(self.folder))
         names = [segment.name for segment in state.snapshot.segments]
-        for segment in state.snapshot.segments:
-            if segment.name not in present:
-                self._write(segment.name, segment.buffer)
-                self._mapped.pop(segment.name, None)
-        segments = [self._map(name) for name in names]
         live = state.snapshot.live
         body = msgspec.msgpack.encode(_Manifest(CONTENT_VERSION, names, live.serialize(), state.unsettled.serialize()))
         newest = (self.newest_manifest() or "")[:12]
         name = f"{int(newest) + 1 if newest.isdecimal() else 1:012}-{os.urandom(4).hex()}.manifest"
-        self._write(name, xxh3_64_digest(body) + body)
+        try:
+            for segment in state.snapshot.segments:
+                if segment.name not in present:
+                    segment.check()  # a copy would hide the change
+                    self._write(segment.name, segment.buffer)
+                    self._mapped.pop(segment.name, None)
+            segments = [self._map(segment) for segment in names]
+            self._write(name, xxh3_64_digest(body) + body)
+        except OSError:
+            self._delete({*names} - present)  # on a full disk, saves need the room
+            raise
         self.current = name
         self._delete(present - {*names})
         if tuple(segments) == state.snapshot.segments:
@@ -123,8 +133,9 @@ class Cache:
 
     def discard(self, snapshot: Snapshot) -> None:
         """Withdraw a damaged state, so that no process loads it again."""
-        self._delete({segment.name for segment in snapshot.segments})
-        self._mapped.clear()
+        names = {segment.name for segment in snapshot.segments}
+        self._discarded |= names
+        self._delete(names)
 
     def _write(self, name: str, data: bytes | mmap.mmap) -> None:
         temporary = os.path.join(self.folder, f"{os.urandom(8).hex()}.tmp")

@@ -4,10 +4,11 @@ A request checks the recently active files itself, and sees every change that is
 sweep in the background when the last is half that old, and waits for one when the last is older.
 """
 
+import math
 import os
 import threading
-import time
 from collections.abc import Callable, Sequence
+from time import perf_counter  # on Windows, `monotonic` is too coarse to tell whether a sweep began after a request
 from typing import NamedTuple
 
 import msgspec
@@ -25,6 +26,9 @@ from chatvault.sources.base import Source
 
 FRESH_SECONDS = 1.0
 _CLOSED = "The vault is closed."
+_NEVER = -math.inf
+# The coverage of an index that was complete, while the search for changes is overdue.
+_ALL_BUT_CHANGES = 0.99
 _ACTIVE_FILES = 16
 # So few files are swept faster than a thread could be told to do it later.
 _ALWAYS_SWEEP_FILES = 100
@@ -41,7 +45,7 @@ class Standing(NamedTuple):
 
 class _Sweep:
     def __init__(self) -> None:
-        self.started = time.monotonic()
+        self.started = perf_counter()
         self.done = threading.Event()
         self.error: Exception | None = None
 
@@ -65,39 +69,39 @@ class Keeper:
         self._sweep: _Sweep | None = None
         self._merger: threading.Thread | None = None
         self._merge_checked: Snapshot | None = None
-        self._swept_at: float | None = None  # when the last complete sweep began
+        self.heals = 0
+        self._swept_at = _NEVER  # when the last complete sweep began
         self._fresh_for = 0.0
         self._failures: dict[str, str] = {}
         self._active: dict[bytes, Source] = {}
-        self._written: dict[bytes, Source] = {}
+        # Own saves, with their times. Each is checked by every request, until a later sweep has covered it: before
+        # that, a worker's older reading or another process's manifest can still replace it.
+        self._written: dict[bytes, tuple[Source, float]] = {}
 
     def standing(self, refresh: bool = True) -> Standing:
         """The state to answer a request from. Raises `CacheDamaged`, after which the caller should `heal`."""
-        if self._updater.stopped.is_set():
-            raise VaultError(_CLOSED)
-        self._check_segments()
-        now = time.monotonic()
-        if self._swept_at is None or (refresh and now - self._swept_at > self._fresh_for):
-            self._await_sweep(now - self._fresh_for, self._patience)
-        elif refresh and now - self._swept_at > self._fresh_for / 2:
+        asked = perf_counter()
+        not_before = asked - self._fresh_for if refresh else 0.0
+        if refresh and self._fresh_for / 2 < asked - self._swept_at <= self._fresh_for:
             self._start_sweep()
-        with self._ledger.mutex:
-            files = (self._active if refresh and (self._swept_at or 0) < now else {}) | self._written
-            if files and not self._updater.check(Survey((), files), self._written):
-                self._swept_at = None
-            snapshot, coverage = self._ledger.state.snapshot, self._updater.coverage
-        if self._swept_at is None and coverage is None:
-            self._await_sweep(now, self._patience)
+        while True:
+            in_time = self._await_sweep(not_before, self._patience)
             with self._ledger.mutex:
-                snapshot, coverage = self._ledger.state.snapshot, self._updater.coverage
-        if self._swept_at is None and coverage is None:
-            coverage = 0.0
-        self._start_merging()
-        return Standing(snapshot, coverage, self._failures, self._ledger.cache_error)
+                if not self._check_files(active=refresh and self._swept_at < asked):
+                    not_before = asked
+                coverage = self._updater.coverage
+                if coverage is not None and self._sweep:
+                    not_before = max(not_before, self._sweep.started)
+                elif self._swept_at < not_before:
+                    coverage = 0.0 if self._swept_at == _NEVER else _ALL_BUT_CHANGES
+                standing = Standing(self._ledger.state.snapshot, coverage, self._failures, self._ledger.cache_error)
+            if coverage is None or not in_time:
+                self._start_merging()
+                return standing
 
     def refresh(self) -> None:
         """Index every change made before this call, however long it takes."""
-        self._await_sweep(time.monotonic(), None)
+        self._await_sweep(perf_counter(), None)
         self._start_merging()
 
     def warm_up(self) -> None:
@@ -106,23 +110,19 @@ class Keeper:
     def wrote(self, source: str, path: str) -> None:
         """This process changed a file, which its next request must see."""
         with self._ledger.mutex:
-            self._written.pop(os.fsencode(path), None)
-            self._written[os.fsencode(path)] = self.sources[source]
-            if len(self._written) > _ACTIVE_FILES:
-                try:
-                    self._updater.check(Survey((), self._written), self._written)
-                except CacheDamaged:
-                    self.heal()
-                del self._written[next(iter(self._written))]
+            self._written[os.fsencode(path)] = self.sources[source], perf_counter()
 
     def unindexed(self, source: str, snapshot: Snapshot) -> list[str]:
         """The files of a source that the snapshot does not yet reflect."""
         return [os.fsdecode(job.path) for job in make_plan(State(snapshot), Survey([self.sources[source]])).jobs]
 
-    def heal(self) -> None:
+    def heal(self, heals_seen: int) -> None:
+        """Drop the index, unless that was done since `heals` had this value: many threads may meet one damage."""
         with self._ledger.mutex:
-            self._ledger.reset()
-            self._swept_at, self._active = None, {}
+            if self.heals == heals_seen:
+                self.heals += 1
+                self._ledger.reset()
+                self._swept_at, self._active = _NEVER, {}
 
     def close(self, finish_merging: bool = True) -> None:
         if finish_merging and self._merger:
@@ -131,56 +131,69 @@ class Keeper:
         if self._sweep:
             self._sweep.done.wait(None if finish_merging else 0.5)
 
-    def _check_segments(self) -> None:
-        for segment in self._ledger.state.snapshot.segments:
-            segment.check()
+    def _check_files(self, active: bool) -> bool:
+        """Take in own saves, and changes to the `active` files. False if those are too large to do here."""
+        self._ledger.check()
+        written = {path: source for path, (source, _) in self._written.items()}
+        files = (self._active if active else {}) | written
+        complete = not files or self._updater.check(Survey((), files), written)
+        # Without sweeps, as when the caller refreshes by hand, they would pile up.
+        if len(written) > _ALWAYS_SWEEP_FILES and self._sweep and self._sweep.done.is_set():
+            self._written.clear()
+        return complete
 
-    def _await_sweep(self, not_before: float, patience: float | None) -> None:
-        while self._swept_at is None or self._swept_at < not_before:
-            if self._updater.stopped.is_set():
-                raise VaultError(_CLOSED)
+    def _await_sweep(self, not_before: float, patience: float | None) -> bool:
+        """Wait until a sweep that began at this time or later is complete. False if patience runs out first."""
+        while not self._updater.stopped.is_set():
+            if self._swept_at >= not_before:
+                return True
             sweep = self._start_sweep()
-            if not sweep.done.wait(None if patience is None else max(0.0, sweep.started + patience - time.monotonic())):
-                return
+            if not sweep.done.wait(None if patience is None else max(0.0, sweep.started + patience - perf_counter())):
+                return False
             if sweep.error:
                 raise VaultError(f"Indexing failed: {sweep.error!r}") from sweep.error
+        raise VaultError(_CLOSED)
 
     def _start_sweep(self) -> _Sweep:
         with self._guard:
             if self._sweep is None or self._sweep.done.is_set():
-                self._sweep = _Sweep()
-                threading.Thread(
-                    target=self._run_sweep, args=(self._sweep,), name="chatvault-sweep", daemon=True
-                ).start()
+                sweep = _Sweep()
+                threading.Thread(target=self._run_sweep, args=(sweep,), name="chatvault-sweep", daemon=True).start()
+                self._sweep = sweep
             return self._sweep
 
     def _run_sweep(self, sweep: _Sweep) -> None:
         try:
             survey = Survey(list(self.sources.values()))
-            listing_took = time.monotonic() - sweep.started
-            self._failures = survey.failures
+            # Where listing itself is slow, sweeping every second would leave no time for searching.
+            many = len(survey.files) > _ALWAYS_SWEEP_FILES
+            self._fresh_for = max(FRESH_SECONDS, 4 * (perf_counter() - sweep.started)) if many else 0.0
+            self._failures, heals = survey.failures, self.heals
             try:
-                self._check_segments()
                 self._update(survey, sweep)
             except CacheDamaged:
-                self.heal()
+                self.heal(heals)
                 self._update(survey, sweep)
-            # Where listing itself is slow, sweeping every second would leave no time for searching.
-            self._fresh_for = max(FRESH_SECONDS, 4 * listing_took) if len(survey.files) > _ALWAYS_SWEEP_FILES else 0.0
         except Exception as error:
-            sweep.error, self._swept_at = error, None
+            with self._ledger.mutex:
+                sweep.error, self._swept_at, self._updater.coverage = error, _NEVER, None
         finally:
             sweep.done.set()
 
     def _update(self, survey: Survey, sweep: _Sweep) -> None:
-        self._updater.sweep(survey)
+        heals = self.heals
+        try:
+            self._updater.sweep(survey)
+        finally:
+            self._ledger.check()  # damage during the sweep can show as any error, or as none
         with self._ledger.mutex:
-            if self._updater.stopped.is_set():
+            if self._updater.stopped.is_set() or heals != self.heals:
                 return
             table = self._ledger.state.snapshot.table
-            if len(survey.files) > _ALWAYS_SWEEP_FILES:
-                newest = (-table[Column.MTIME]).argpartition(min(_ACTIVE_FILES, len(table) - 1))[:_ACTIVE_FILES]
+            if len(table) > _ALWAYS_SWEEP_FILES:
+                newest = (-table[Column.MTIME]).argpartition(_ACTIVE_FILES)[:_ACTIVE_FILES]
                 self._active = {entry.path: self.sources[entry.source] for entry in map(table.entry, newest.tolist())}
+            self._written = {path: save for path, save in self._written.items() if save[1] >= sweep.started}
             self._swept_at = sweep.started
 
     def _start_merging(self) -> None:
@@ -196,8 +209,9 @@ class Keeper:
                 self._merger.start()
 
     def _run_merges(self) -> None:
+        heals = self.heals
         try:
             while not self._updater.stopped.is_set() and self._ledger.merge():
                 pass
         except CacheDamaged:
-            self.heal()
+            self.heal(heals)

@@ -63,9 +63,15 @@ class Ledger:
             return False
         return self.state is not self._published or self.cache.newest_manifest() is None
 
+    def check(self) -> None:
+        """Raise `CacheDamaged` if a mapped file has changed. Due after every wait, before the state is read again."""
+        for segment in self.state.snapshot.segments:
+            segment.check()
+
     def adopt(self, published: State) -> None:
         self.state = self._published = published
         self.epoch += 1
+        self.cache_error, self._retry_cache_at = None, 0.0
 
     def reject_published(self) -> None:
         """The cache holds less than this process does, so replace it when the lock is free."""
@@ -129,6 +135,7 @@ class Ledger:
     def merge(self) -> bool:
         """Do one merge, if one is due. Searches and small updates go on meanwhile."""
         with self.mutex:
+            self.check()
             snapshot, epoch = self.state.snapshot, self.epoch
         chosen = choose_merge(snapshot)
         if not chosen:
@@ -140,6 +147,7 @@ class Ledger:
             with self.mutex:
                 if epoch != self.epoch:
                     return False
+                self.check()
                 self.state = self.state.changed(merged, replaced=chosen)
                 self.commit()
         return True

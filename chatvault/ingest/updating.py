@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Collection
 
+from chatvault.errors import CacheDamaged
 from chatvault.ingest.jobs import Job, read_batch
 from chatvault.ingest.ledger import Access, Ledger
 from chatvault.ingest.planning import Plan, Survey, continuation, make_plan
@@ -61,11 +62,15 @@ class Updater:
 
     def _plan(self, survey: Survey) -> Plan:
         """Plan from the published state, unless this process is far ahead of it."""
-        ledger = self.ledger
-        published = ledger.cache.load_newer() if ledger.cache else None
-        if published is None:
+        ledger, cache = self.ledger, self.ledger.cache
+        ledger.check()
+        if cache is None or (published := cache.load_newer()) is None:
             return make_plan(ledger.state, survey)
-        plan = make_plan(published, survey)
+        try:
+            plan = make_plan(published, survey)
+        except CacheDamaged:
+            cache.discard(published.snapshot)
+            raise
         if plan.cost > SMALL_GAP and ledger.state.snapshot.segments:
             own = make_plan(ledger.state, survey)
             if own.cost + SMALL_GAP < plan.cost:
@@ -116,6 +121,7 @@ class Updater:
 
         ledger, total, workers = self.ledger, survey.total_cost(), worker_count()
         with ledger.mutex:
+            ledger.check()
             plan, epoch = make_plan(ledger.state, survey), ledger.epoch
             ledger.remove(plan.deleted, plan.settled)
             self._claimed = {job.path for job in plan.jobs}
@@ -136,6 +142,7 @@ class Updater:
                     with ledger.mutex:
                         if epoch != ledger.epoch:
                             return False
+                        ledger.check()
                         ledger.add(report, segment)
                         rest = self._left_over(jobs, report.started)
                         if not (rest or waiting or pool.busy):

@@ -1,5 +1,6 @@
 """The MCP handlers. The index, and numpy with it, is loaded after the handshake and never on the event loop."""
 
+import logging
 import threading
 from typing import TYPE_CHECKING, Any
 
@@ -63,7 +64,7 @@ class App:
         try:
             self._open()
         except VaultError as error:
-            raise MCPError(types.INTERNAL_ERROR, _message(error)) from None
+            raise MCPError(types.INTERNAL_ERROR, _encodable(str(error))) from None
         from chatvault.tools.catalog import TOOLS, Effect
 
         tools = []
@@ -78,19 +79,28 @@ class App:
 
     def _call(self, params: types.CallToolRequestParams) -> types.CallToolResult:
         try:
-            result = self._open().run(params.name, params.arguments or {})
+            return types.CallToolResult(content=[_content(self._open().run(params.name, params.arguments or {}))])
         except UnknownTool as error:
-            raise MCPError(types.INVALID_PARAMS, _message(error)) from None
+            raise MCPError(types.INVALID_PARAMS, _encodable(str(error))) from None
         except VaultError as error:
-            return types.CallToolResult(content=[types.TextContent(text=_message(error))], is_error=True)
-        from chatvault.tools.reading import ImageReply
-        from chatvault.tools.replies import encode
+            message = str(error)
+        except Exception as error:  # the SDK would say only "Internal server error", and not to the model
+            logging.getLogger(__name__).exception("%s failed", params.name)
+            message = (
+                f"{params.name} failed, which is a bug in chatvault: {error!r:.300}. The server's log has details."
+            )
+        return types.CallToolResult(content=[types.TextContent(text=_encodable(message))], is_error=True)
 
-        if isinstance(result, ImageReply):
-            return types.CallToolResult(content=[types.ImageContent(data=result.data_base64, mime_type=result.mime)])
-        return types.CallToolResult(content=[types.TextContent(text=encode(result).decode())])
+
+def _content(result: object) -> types.ContentBlock:
+    from chatvault.tools.reading import ImageReply
+    from chatvault.tools.replies import encode
+
+    if isinstance(result, ImageReply):
+        return types.ImageContent(data=result.data_base64, mime_type=result.mime)
+    return types.TextContent(text=encode(result).decode())
 
 
-def _message(error: VaultError) -> str:
+def _encodable(message: str) -> str:
     # A path can hold a lone surrogate, and one of those kills the SDK's writer.
-    return str(error).encode(errors="replace").decode()
+    return message.encode(errors="replace").decode()

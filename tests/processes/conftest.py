@@ -1,0 +1,3 @@
+from mcp_client import gate, history, serve
+
+__all__ = ["gate", "history", "serve"]

@@ -1,0 +1,25 @@
+"""Loaded by a server under test and by its workers. It logs what they open, and can hold indexing at one file."""
+
+import os
+import sys
+import time
+
+_LOG, _GATE = os.environ["PROBE_LOG"], os.environ.get("PROBE_GATE")
+
+
+def _note(line):
+    with open(_LOG, "a", encoding="utf-8", errors="surrogateescape") as log:
+        log.write(line + "\n")
+
+
+def _watch(event, arguments):
+    if event == "import" and arguments[0].split(".")[0] == "numpy":
+        _note("numpy")
+    elif event == "open" and isinstance(arguments[0], bytes):  # the indexer's paths are bytes
+        name = os.path.basename(os.fsdecode(arguments[0]))
+        _note(name)
+        while _GATE and name == os.path.basename(_GATE) and os.path.exists(_GATE):
+            time.sleep(0.05)
+
+
+sys.addaudithook(_watch)

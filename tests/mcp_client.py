@@ -174,8 +174,8 @@ class Server:
         return wait_for(lambda: not is_partial(reply := self.search_now(query)) and reply)
 
     def reach_gate(self):
-        """Index until a part is searchable and a worker is held. Returns the workers."""
-        wait_for(lambda: self.search_now("common")["total"] and self.seen[HELD])
+        """Index until the newest batch is searchable and a worker is held. Returns the workers."""
+        wait_for(lambda: self.search_now(f"word{LARGE - 1}")["total"] and self.seen[HELD])
         return self.process.children()
 
     def hang_up(self):

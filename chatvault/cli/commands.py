@@ -35,6 +35,7 @@ def define(add: AddCommand) -> None:
     search.add_argument(
         "--detail", dest="detail_level", choices=["summary", "detailed", "raw"], help="how much of each hit to show"
     )
+    search.add_argument("--explain", action="store_true", help="show why each result ranks where it does")
     _add_filters(search)
     _add_paging(search, 10)
     _runs(search, "search_conversations", rendering.search)

@@ -16,6 +16,8 @@ def search(result: Json) -> None:
         for name, label in (("parentId", "subagent of"), ("alsoIn", "also in")):
             if value := found.get(name):
                 print(styled(f"  {label} {one_line(', '.join(value) if isinstance(value, list) else value)}", "dim"))
+        if "explanation" in found:
+            print(styled(f"  {_explained(found['score'], found['explanation'])}", "dim"))
         for snippet in found["snippets"]:
             for shown in sorted([snippet, *snippet.get("context", ())], key=lambda shown: shown["messageIndex"]):
                 excerpt(shown)
@@ -123,6 +125,13 @@ def local_time(iso: str) -> str:
 
 def plural(count: int, one: str, many: str | None = None) -> str:
     return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+def _explained(score: float, explanation: Json) -> str:
+    parts = " + ".join(f"{name} {value}" for name, value in explanation["parts"].items())
+    factors = "".join(f" × {name} {value}" for name, value in explanation["factors"].items())
+    words = ", ".join(f"{one_line(word)} {count}" for word, count in explanation["words"].items())
+    return f"score {score:g}{f' = ({parts})' if parts else ''}{factors}; {explanation['question']} question; found: {words}"
 
 
 def _nothing(result: Json) -> None:

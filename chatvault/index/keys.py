@@ -154,9 +154,9 @@ class KeyReader:
             counts.append(rows.searchsorted(keys, "right") - first)
         return join(firsts, np.int64), join(counts, np.int64)
 
-    def with_prefix(self, prefix: bytes, longest: int = MAX_KEY) -> Iterator[tuple[int, Array]]:
-        """For each table that can hold keys of up to `longest` bytes, the first row with this prefix and those keys."""
-        for table in range(_TABLE_OF_LENGTH.item(len(prefix)), _TABLE_OF_LENGTH.item(longest) + 1):
+    def with_prefix(self, prefix: bytes, shortest: int = 0, longest: int = MAX_KEY) -> Iterator[tuple[int, Array]]:
+        """For each table that holds keys of such lengths, the first row with this prefix and the keys that have it."""
+        for table in range(_TABLE_OF_LENGTH.item(max(shortest, len(prefix))), _TABLE_OF_LENGTH.item(longest) + 1):
             rows = self._sections[self._names[table]]
             bounds = np.array([prefix, prefix.ljust(WIDTHS[table], b"\xff")], rows.dtype)
             first, end = int(rows.searchsorted(bounds[0])), int(rows.searchsorted(bounds[1], "right"))

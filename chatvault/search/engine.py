@@ -4,18 +4,23 @@ import numpy as np
 
 from chatvault.errors import VaultError
 from chatvault.index.arrays import Array
+from chatvault.index.entries import Column
 from chatvault.index.snapshot import Snapshot
+from chatvault.search.dates import Period
 from chatvault.search.filters import allowed_rows
 from chatvault.search.forks import Forks
 from chatvault.search.hits import Hits
+from chatvault.search.intent import Intent, read_intent
 from chatvault.search.ordering import best_first
 from chatvault.search.passages import PassageScorer
-from chatvault.search.query import Word, literals_of, without_sentence_marks, words_of
-from chatvault.search.ranking import Exact, Ranking
-from chatvault.search.request import Match, Page, Request
+from chatvault.search.query import Word, words_of
+from chatvault.search.questions import kind_weights
+from chatvault.search.ranking import Ranking
+from chatvault.search.request import Explanation, Match, Page, Request
 from chatvault.search.snippets import find_snippets
 from chatvault.search.symbols import search_symbols
 from chatvault.search.terms import Role, Terms
+from chatvault.search.typos import corrections, may_be_typo
 
 MAX_QUERY_WORDS = 2000
 
@@ -30,8 +35,17 @@ def search(snapshot: Snapshot, forks: Forks, request: Request) -> Page:
     if not words:
         return search_symbols(snapshot, request, allowed)
 
-    terms, exact = _terms(request, words)
-    hits = Hits(snapshot, terms, allowed)
+    intent = read_intent(request, words, {})
+    if intent.asks_for_period and intent.period:
+        return _list_period(snapshot, request, allowed, intent.period)
+    hits = Hits(snapshot, intent.terms, allowed)
+    if request.sort == "relevance" and request.mode != "phrase" and (corrected := _corrections(hits, words, allowed)):
+        notes += [
+            f'No conversation has "{typo}", so "{word}" was searched for instead.' for typo, word in corrected.items()
+        ]
+        intent = read_intent(request, words, corrected)
+        hits = Hits(snapshot, intent.terms, allowed)
+
     matched = _matching(hits, request)
     copies = forks.copies(matched)
     folded = copies.folded(hits)
@@ -41,43 +55,38 @@ def search(snapshot: Snapshot, forks: Forks, request: Request) -> Page:
         return Page([], 0, notes)
 
     counts = hits.per_row(hits.totals.counts, hits.matching_terms)
-    scorer = PassageScorer(hits, allowed)
-    scores, evidence = counts, None
-    if request.sort == "relevance":
-        ranking = Ranking(hits, scorer, copies, allowed, rows)
-        scores, evidence = ranking.scores(request.half_life_days, exact), ranking.evidence
+    scorer = PassageScorer(hits, allowed, kind_weights(intent.question))
+    ranking = Ranking(hits, scorer, copies, allowed, rows)
+    scores = ranking.scores(intent, request.half_life_days) if request.sort == "relevance" else counts
     end = request.offset + request.limit
     shown = best_first(snapshot.table, rows, None if request.sort == "newest" else scores, end)[request.offset :]
-    snippets = find_snippets(hits, scorer, copies, shown, evidence)
+    snippets = find_snippets(hits, scorer, copies, shown, ranking.evidence)
     matches = [
         Match(
-            row, float(scores[row]), int(counts[row]), snippets[row], [copy for copy in folded if folded[copy] == row]
+            row,
+            float(scores[row]),
+            int(counts[row]),
+            snippets[row],
+            [copy for copy in folded if folded[copy] == row],
+            _explanation(hits, ranking, intent, row) if request.explain else None,
         )
         for row in shown.tolist()
     ]
     return Page(matches, len(rows), notes)
 
 
-def _terms(request: Request, words: list[Word]) -> tuple[Terms, Exact | None]:
-    terms, ranked = Terms(), request.sort == "relevance"
-    if request.mode == "phrase":
-        terms.add_phrase(request.query, words)
-    else:
-        terms.add_words(words, inexact=ranked)
-    if not ranked:
-        return terms, None
-    if request.mode == "any":
-        terms.add_pairs(words)
-    whole, literals = without_sentence_marks(request.query), literals_of(request.query)
-    if request.mode == "phrase":
-        if any(word.signs for word in words):
-            return terms, Exact(terms.add_bonus(whole, words), whole)
-        return terms, Exact(0, whole) if literals else None
-    terms.add_literals([literal for literal in literals if literal.text != whole])
-    if terms.telling_words > 1 or literals:
-        term = terms.add_bonus(whole, words)
-        return terms, Exact(term, whole) if literals else None
-    return terms, None
+def _corrections(hits: Hits, words: list[Word], allowed: Array) -> dict[str, str]:
+    used, table = hits.per_term(), hits.snapshot.table
+    unused = {term.text for term, count in zip(hits.terms, used, strict=True) if not count and not term.is_stop_word}
+    suspects = [word for word in words if word.text in unused and word.is_simple and may_be_typo(word.folded)]
+    if suspects and (table.visible & ~allowed).any():
+        # A word that only the filters hide is no typo.
+        terms = Terms()
+        terms.add_words(suspects, inexact=True)
+        elsewhere = Hits(hits.snapshot, terms, table.visible).per_term()
+        known = {term.text for term, count in zip(terms.terms, elsewhere, strict=True) if count}
+        suspects = [word for word in suspects if word.text not in known]
+    return corrections(hits.snapshot, list(dict.fromkeys(word.folded for word in suspects))) if suspects else {}
 
 
 def _matching(hits: Hits, request: Request) -> Array:
@@ -87,3 +96,25 @@ def _matching(hits: Hits, request: Request) -> Array:
         has_all: Array = hits.per_row(present, needed) == needed.sum()
         return has_all
     return hits.per_row(present, hits.matching_terms) > 0
+
+
+def _list_period(snapshot: Snapshot, request: Request, allowed: Array, period: Period) -> Page:
+    table, (start, end) = snapshot.table, period.spans[0]
+    rows = (allowed & (table[Column.STARTED_AT] < end) & (table[Column.UPDATED_AT] >= start)).nonzero()[0]
+    shown = best_first(table, rows, None, request.offset + request.limit)[request.offset :]
+    note = f'The query has no keyword, so these are the conversations of "{period.text}", newest first.'
+    return Page([Match(row, 0.0, 0, []) for row in shown.tolist()], len(rows), [note])
+
+
+def _explanation(hits: Hits, ranking: Ranking, intent: Intent, row: int) -> Explanation:
+    own = hits.totals.rows == row
+    words: dict[str, int] = {}
+    for number, count in zip(hits.totals.terms[own].tolist(), hits.totals.counts[own].tolist(), strict=True):
+        term = hits.terms[number]
+        words[f'"{term.text[:60]}"' if term.role is Role.BONUS else term.text[:60]] = count
+    return Explanation(
+        words,
+        {name: round(float(values[row]), 3) for name, values in ranking.parts.items() if values[row]},
+        {name: round(float(values[row]), 3) for name, values in ranking.factors.items() if values[row] != 1},
+        intent.question,
+    )

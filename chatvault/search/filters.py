@@ -47,10 +47,3 @@ def _matched_nothing(name: str, table: Table) -> str:
         )
         note += f" The platforms are: {', '.join(platform[:40] for platform in known[:20])}."
     return note
-
-
-def newest_first(table: Table, rows: Array, *scores: Array) -> Array:
-    """Rows by falling scores, then newest first. The id's hash settles ties alike in every process."""
-    keys = [table[Column.ID_KEY], -table[Column.UPDATED_AT], *(-score for score in reversed(scores))]
-    ordered: Array = rows[np.lexsort([key[rows] for key in keys])]
-    return ordered

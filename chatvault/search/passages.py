@@ -9,7 +9,7 @@ from chatvault.index.postings import POSITION_BITS
 from chatvault.index.weights import KIND_WEIGHTS
 from chatvault.search.hits import Hits, Occurrences
 
-K1 = 0.8
+K1 = 1.2
 B = 0.4
 _BEST_PASSAGES = 5  # of each conversation
 _PROBE_BITS = 20
@@ -55,8 +55,8 @@ class Evidence(NamedTuple):
 
 
 class PassageScorer:
-    def __init__(self, hits: Hits, allowed: Array) -> None:
-        self._hits = hits
+    def __init__(self, hits: Hits, allowed: Array, kind_weights: Array = KIND_WEIGHTS) -> None:
+        self._hits, self._kind_weights = hits, kind_weights
         self._snapshot = hits.snapshot
         total = max(1.0, float(self._snapshot.row_passages[allowed].sum()))
         # How many passages hold each term, if its occurrences fell on them at random.
@@ -117,4 +117,4 @@ class PassageScorer:
         return window_scores, proximity * self._kind(centres.passages)
 
     def _kind(self, passages: Array) -> Array:
-        return KIND_WEIGHTS.take(self._snapshot.passage_kinds.take(passages))
+        return self._kind_weights.take(self._snapshot.passage_kinds.take(passages))

@@ -31,6 +31,10 @@ class Word(NamedTuple):
     signs: tuple[bytes, ...] = ()
 
     @property
+    def folded(self) -> str:
+        return self.steps[0].key.decode() if len(self.steps) == 1 else self.text
+
+    @property
     def is_simple(self) -> bool:
         return self.width == 1 and not self.steps[0].is_prefix
 

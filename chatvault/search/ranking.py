@@ -5,11 +5,9 @@ then scored again with all terms, the passages' neighbours and the distances bet
 every page of one query comes from the same order.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
-from chatvault.index.arrays import Array
+from chatvault.index.arrays import Array, changes
 from chatvault.index.entries import Column
 from chatvault.index.weights import KIND_WEIGHTS
 from chatvault.index.words import fold
@@ -17,8 +15,10 @@ from chatvault.model import Kind
 from chatvault.search.cutting import read_passage
 from chatvault.search.forks import Copies
 from chatvault.search.hits import Hits, Occurrences
+from chatvault.search.intent import Exact, Intent
 from chatvault.search.ordering import best_first
 from chatvault.search.passages import Evidence, PassageScorer, inverse_frequency, saturated
+from chatvault.search.turns import has_reply, is_only_asking
 from chatvault.times import DAY_MS, now_ms
 
 FINALISTS = 30
@@ -26,16 +26,11 @@ _FIRST_ROUND_OCCURRENCES = 40_000
 _LITERAL_TRIES = 8
 K1 = 1.2
 B = 0.75
-WEIGHTS = {"conversation": 1.0, "passage": 0.5, "neighbours": 0.6, "proximity": 0.15}
+WEIGHTS = {"conversation": 1.0, "passage": 0.25, "neighbours": 0.4, "proximity": 0.4}
 RECENCY_BOOST = 0.08
+DATE_BOOST = 1.0
+_ASKING_SHARE = 0.5
 _HOUR_MS = 3_600_000
-
-
-class Exact(NamedTuple):
-    """The whole query is a literal. A conversation that holds it to the letter goes first."""
-
-    term: int
-    text: str
 
 
 class Ranking:
@@ -48,22 +43,28 @@ class Ranking:
         self.factors: dict[str, Array] = {}
         self.evidence: Evidence | None = None  # about the finalists
 
-    def scores(self, half_life_days: float, exact: Exact | None) -> Array:
+    def scores(self, intent: Intent, half_life_days: float) -> Array:
+        table, exact = self._hits.snapshot.table, intent.exact
         self.parts["conversation"] = self._whole_conversations() * WEIGHTS["conversation"]
         if half_life_days:
             self.factors["recency"] = self._recency(half_life_days)
+        if intent.period:
+            closeness = intent.period.closeness(table[Column.STARTED_AT], table[Column.UPDATED_AT])
+            self.factors["date"] = 1 + DATE_BOOST * closeness
         finalists = self._rows
         if len(finalists) > FINALISTS:
             self._first_round()
             order = self._total()
             if exact:
                 order = order + order.max() * (self._original_share(exact.term) > 0.1)
-            finalists = best_first(self._hits.snapshot.table, finalists, order, FINALISTS)
+            finalists = best_first(table, finalists, order, FINALISTS)
         found = self._copies.removed_from(self._hits.occurrences(self._hits.telling_terms, finalists))
         self._second_round(found)
+        asking = self._demote_asking(finalists)
         if exact:
-            lead = self._total().max() + 1e-3
-            self.parts["literal"] = lead * self._holding(exact, found) / self._factor()
+            holding = self._holding(exact, found)
+            holding[asking if " " in exact.text else []] = False
+            self.parts["literal"] = (self._total().max() + 1e-3) * holding / self._factor()
         return self._total()
 
     def _factor(self) -> Array:
@@ -111,6 +112,29 @@ class Ranking:
         centres, (neighbours, proximity) = self.evidence.best, self._scorer.surroundings(self.evidence)
         for name, scores in (("passage", centres.scores), ("neighbours", neighbours), ("proximity", proximity)):
             self.parts[name] = np.maximum(self.parts.get(name, 0), self._best(centres.rows, scores) * WEIGHTS[name])
+
+    def _demote_asking(self, finalists: Array) -> list[int]:
+        """The running session holds the question word for word. Keep it below the best one that has an answer."""
+        if self.evidence is None:
+            return []
+        snapshot, best = self._hits.snapshot, self.evidence.best
+        updated = snapshot.table[Column.UPDATED_AT]
+        lately = min(now_ms(), updated[snapshot.table.visible].max(initial=0)) - _HOUR_MS
+        tops = changes(best.rows) & (updated[best.rows] >= lately)
+        asking = [
+            row
+            for row, passage in zip(best.rows[tops].tolist(), best.passages[tops].tolist(), strict=True)
+            if snapshot.table.texts("source")[row] != "corpus" and is_only_asking(snapshot, row, passage)
+        ]
+        if not asking:
+            return []
+        scores = self._total()
+        others = (row for row in best_first(snapshot.table, finalists, scores).tolist() if row not in asking)
+        if (answered := next((row for row in others if has_reply(snapshot, row)), None)) is None:
+            return []
+        self.factors["asking"] = np.ones(self._size)
+        self.factors["asking"][asking] = np.minimum(1, _ASKING_SHARE * scores[answered] / scores[asking])
+        return asking
 
     def _best(self, rows: Array, scores: Array) -> Array:
         best = np.zeros(self._size)

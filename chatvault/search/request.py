@@ -26,6 +26,16 @@ class Request(Struct, frozen=True):
     offset: int
     limit: int
     half_life_days: float
+    explain: bool = False
+
+
+class Explanation(Struct):
+    """Under `relevance`, a score is the sum of the parts times all the factors."""
+
+    words: dict[str, int]
+    parts: dict[str, float]
+    factors: dict[str, float]
+    question: str
 
 
 class Match(Struct):
@@ -34,6 +44,7 @@ class Match(Struct):
     count: int
     snippets: list[Snippet]
     copies: list[int] = []  # conversations that match only by repeating this one
+    explanation: Explanation | None = None
 
 
 class Page(Struct):

@@ -1,5 +1,6 @@
 """Turns the words of a query into terms, which are what is counted and scored, and probes, which find them."""
 
+from collections.abc import Mapping, Set
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -75,15 +76,20 @@ class Terms:
     def telling_words(self) -> int:
         return sum(term.role is Role.WORD and not term.is_stop_word for term in self.terms)
 
-    def add_words(self, words: list[Word], inexact: bool) -> None:
+    def add_words(
+        self, words: list[Word], inexact: bool, idle: Set[str] = STOP_WORDS, corrected: Mapping[str, str] | None = None
+    ) -> None:
+        """`idle` words count for little, unless there are no others. A `corrected` word is sought by its correction."""
         distinct = {word.steps: word for word in words}.values()
-        stops = [word.steps[0].key.decode() in STOP_WORDS for word in distinct]
-        for word, is_stop in zip(distinct, stops, strict=True):
-            is_stop = is_stop and not all(stops)
+        has_telling = any(word.folded not in idle for word in distinct)
+        for word in distinct:
+            if corrected and word.folded in corrected:
+                word = Word(corrected[word.folded], (Step(0, corrected[word.folded].encode()),), 1)
+            is_stop = has_telling and word.folded in idle
             term = self.add(
                 Term(word.text, Role.WORD, STOP_WORD_BOOST if is_stop else 1.0, is_stop), word.steps, word.width
             )
-            if inexact and word.is_simple and not is_stop:
+            if inexact and word.is_simple and word.folded not in STOP_WORDS:
                 self._add_inexact(term, word)
 
     def add_pairs(self, words: list[Word]) -> None:
@@ -101,7 +107,7 @@ class Terms:
             steps = tuple(Step(0, key_of(part)) for part in parts)
             self.probes.append(Probe(term, Look.ALL_PARTS, steps, PART_STRENGTH))
             return
-        folded = word.steps[0].key.decode()
+        folded = word.folded
         for form in other_forms(folded):
             steps = (Step(0, form.encode()),)
             self.probes.append(Probe(term, Look.WORD, steps, FORM_STRENGTH))

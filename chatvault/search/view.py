@@ -12,9 +12,10 @@ from chatvault.index.entries import Column, Entry, Flag, key_for
 from chatvault.index.snapshot import Place, Snapshot
 from chatvault.model import Conversation, Message
 from chatvault.search.engine import search
-from chatvault.search.filters import allowed_rows, newest_first
+from chatvault.search.filters import allowed_rows
 from chatvault.search.forks import Forks
 from chatvault.search.inventory import Inventory
+from chatvault.search.ordering import best_first
 from chatvault.search.request import Filters, Page, Request
 
 
@@ -60,7 +61,7 @@ class View:
 
     def by_time(self, filters: Filters, oldest_first: bool, offset: int, limit: int) -> Listed:
         allowed, notes = allowed_rows(self._table, filters)
-        rows = newest_first(self._table, allowed.nonzero()[0])
+        rows = best_first(self._table, allowed.nonzero()[0])
         return Listed((rows[::-1] if oldest_first else rows)[offset : offset + limit].tolist(), len(rows), notes)
 
     def conversation(self, row: int) -> Conversation:

@@ -10,7 +10,7 @@ from chatvault.config import Sort
 from chatvault.errors import VaultError, quoted
 from chatvault.model import Conversation
 from chatvault.search.cutting import Snippet
-from chatvault.search.request import Match, MatchMode, Request
+from chatvault.search.request import Explanation, Match, MatchMode, Request
 from chatvault.search.snippets import PER_RESULT
 from chatvault.times import to_iso
 from chatvault.tools.arguments import Index, Text, about
@@ -46,6 +46,7 @@ class SearchArguments(Filtered, kw_only=True):
     offset: Index = 0
     detail_level: Annotated[DetailLevel, about("detailed adds neighbouring messages; raw gives whole ones")] = "summary"
     highlight: Annotated[bool, about("Add the matches' character ranges")] = False
+    explain: Annotated[bool, about("Show why each result ranks where it does")] = False
 
 
 class Passage(Excerpt, kw_only=True):
@@ -66,6 +67,7 @@ class Result(Record, kw_only=True):
     score: float
     match_count: int
     snippets: list[Passage]
+    explanation: Explanation | None = None
 
 
 class SearchReply(Record, kw_only=True):
@@ -91,6 +93,7 @@ def search_conversations(context: Context, arguments: SearchArguments) -> Search
             offset,
             arguments.limit,
             settings.half_life_days,
+            arguments.explain,
         )
     )
     found = len(page.matches)
@@ -153,6 +156,7 @@ def _result(
         score=float(f"{match.score:.7g}" if match.score.is_integer() else f"{match.score:.4g}"),
         match_count=match.count,
         snippets=[_passage(context, arguments, match.row, snippet, text_bytes) for snippet in match.snippets],
+        explanation=match.explanation,
     )
 
 

@@ -1,0 +1,59 @@
+"""What a request is after: its terms, and what else in its text bears on the ranking."""
+
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from chatvault.search.dates import Period, find_period
+from chatvault.search.language import STOP_WORDS
+from chatvault.search.query import Word, literals_of, without_sentence_marks, words_of
+from chatvault.search.questions import Question, kind_of_question
+from chatvault.search.request import Request
+from chatvault.search.terms import Terms
+
+_ACTIVITY_WORDS = frozenset(
+    ("done", "work", "worked", "working", "happened", "discuss", "discussed", "talk", "talked", "up")
+)
+
+
+class Exact(NamedTuple):
+    """The query's punctuation or spelling matters, so a conversation that holds it to the letter goes first."""
+
+    term: int
+    text: str
+
+
+class Intent(NamedTuple):
+    terms: Terms
+    exact: Exact | None = None
+    period: Period | None = None
+    question: Question = "general"
+    asks_for_period: bool = False  # "what did we do yesterday?" names a time and nothing else
+
+
+def read_intent(request: Request, words: list[Word], corrected: dict[str, str]) -> Intent:
+    terms, ranked = Terms(), request.sort == "relevance"
+    whole = without_sentence_marks(request.query)
+    literals = literals_of(request.query) if ranked else []
+    if request.mode == "phrase":
+        term = terms.add_phrase(request.query, words)
+        if literals and any(word.signs for word in words):
+            term = terms.add_bonus(whole, words)
+        return Intent(terms, Exact(term, whole) if literals else None)
+    if not ranked:
+        terms.add_words(words, inexact=False)
+        return Intent(terms)
+
+    folded = [word.folded for word in words]
+    period = find_period(request.query, datetime.now(UTC).astimezone().date())
+    # The words that name a time say when, not what.
+    idle = STOP_WORDS | {word.folded for word in words_of(period.text)} if period else STOP_WORDS
+    terms.add_words(words, inexact=True, idle=idle, corrected=corrected)
+    if request.mode == "any":
+        terms.add_pairs(words)
+    terms.add_literals([literal for literal in literals if literal.text != whole])
+    exact = None
+    if terms.telling_words > 1 or literals:
+        term = terms.add_bonus(whole, words)
+        exact = Exact(term, whole) if literals else None
+    asks = bool(period) and request.mode == "any" and "what" in folded and (idle | _ACTIVITY_WORDS).issuperset(folded)
+    return Intent(terms, exact, period, kind_of_question(folded), asks)

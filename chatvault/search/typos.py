@@ -1,0 +1,69 @@
+"""Corrects a word that occurs nowhere to the nearest one that does."""
+
+import numpy as np
+
+from chatvault.index.keys import MAX_KEY, Wanted
+from chatvault.index.snapshot import Snapshot
+from chatvault.search.hits import Hits
+from chatvault.search.query import Step
+from chatvault.search.terms import Term, Terms
+
+_SHORTEST = 5
+_TWO_EDITS_FROM = 9
+_LONGEST = 30
+_MOST_WORDS = 8  # more unknown words than this are no slips of the finger
+_PREFIX = 3
+_CANDIDATES = 30
+_ALPHABETS = ("abcdefghijklmnopqrstuvwxyz", "абвгдежзиклмнопрстуфхцчшщъыьэюя")
+
+
+def may_be_typo(word: str) -> bool:
+    """A word with digits is an id or a version, and its neighbour is another thing."""
+    return _SHORTEST <= len(word) <= _LONGEST and len(word.encode()) < MAX_KEY - 4 and word.replace("_", "").isalpha()
+
+
+def corrections(snapshot: Snapshot, words: list[str]) -> dict[str, str]:
+    """For folded words, the fewest edits away and then the most widely used."""
+    if len(words) > _MOST_WORDS:
+        return {}
+    candidates = [(word, *near) for word in words for near in _near(snapshot, word)]
+    if not candidates:
+        return {}
+    # The vocabulary also holds the words of deleted messages, so only hits count.
+    terms = Terms()
+    for _, candidate, _ in candidates:
+        terms.add(Term(candidate), (Step(0, candidate.encode()),), 1)
+    uses = Hits(snapshot, terms, snapshot.table.visible | snapshot.table.documents).per_term().tolist()
+    ranked = sorted(zip(candidates, uses, strict=True), key=lambda pair: (pair[0][2], -pair[1], pair[0][1]))
+    return {word: candidate for (word, candidate, _), used in reversed(ranked) if used}
+
+
+def _near(snapshot: Snapshot, word: str) -> list[tuple[str, int]]:
+    """Words that begin alike are compared one by one; a slip in the first letters is undone in every possible way."""
+    from rapidfuzz import process  # slow to import, and most queries have no typo
+    from rapidfuzz.distance import OSA
+
+    edits = 1 if len(word) < _TWO_EDITS_FROM else 2
+    guesses = _early_edits(word)
+    wanted = Wanted([guess.encode() for guess in guesses])
+    letter_bytes = len(word[0].encode())
+    shortest, longest = (len(word.encode()) + sign * edits * letter_bytes for sign in (-1, 1))
+    known: set[bytes] = set()
+    for segment in snapshot.segments:
+        known.update(guesses[place].encode() for place in segment.word_rows(wanted)[1].tolist())
+        for _, keys in segment.words.with_prefix(word[:_PREFIX].encode(), shortest, longest):
+            lengths = np.strings.str_len(keys)
+            known.update(keys[(lengths >= shortest) & (lengths <= longest)].tolist())
+    choices = sorted(b"\n".join(known).decode().split())
+    found = process.extract(word, choices, scorer=OSA.distance, score_cutoff=edits, limit=_CANDIDATES)
+    return [(candidate, int(distance)) for candidate, distance, _ in found if candidate.replace("_", "").isalpha()]
+
+
+def _early_edits(word: str) -> list[str]:
+    letters = next((alphabet for alphabet in _ALPHABETS if word[-1] in alphabet), "")
+    guesses = []
+    for place in range(_PREFIX):
+        head, tail = word[:place], word[place:]
+        guesses += [head + tail[1:], head + tail[1] + tail[0] + tail[2:]]
+        guesses += [head + letter + rest for letter in letters for rest in (tail, tail[1:])]
+    return guesses

@@ -1,0 +1,1 @@
+"""Sets chatvault beside tantivy and SQLite FTS5, for speed and for ranking quality. It does not ship."""

@@ -1,0 +1,30 @@
+import argparse
+import signal
+import sys
+
+from chatvault.errors import VaultError
+from native_bench.quality import command as quality
+
+COMMANDS = {"quality": quality}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m native_bench", description="chatvault beside native engines.")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, module in COMMANDS.items():
+        module.add_arguments(commands.add_parser(name, help=module.__doc__, description=module.__doc__))
+    args = parser.parse_args()
+    # Being terminated must unwind too, or gigabytes of scratch data would stay behind.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        COMMANDS[args.command].run(args)
+    except (VaultError, OSError) as error:
+        print(f"native_bench: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

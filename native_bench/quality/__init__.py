@@ -1,0 +1,1 @@
+"""How often a search puts the right conversation first."""

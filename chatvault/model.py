@@ -36,11 +36,30 @@ class Outcome(StrEnum):
     REFUSED = "refused"  # the person or a permission rule stopped the call
 
 
-class ToolCall(Struct, array_like=True, gc=False):
+class EndState(StrEnum):
+    """What the last thing in a session is."""
+
+    ANSWERED = "answered"  # a reply
+    UNANSWERED = "unanswered"  # a prompt
+    UNFINISHED = "unfinished"  # a call, with no reply after it
+    FAILED = "failed"
+    REFUSED = "refused"
+
+
+class Ending(Struct, array_like=True, gc=False):
+    state: EndState
+    index: int  # of the message
+    text: str  # its start
+
+
+class ToolCall(Struct, array_like=True, omit_defaults=True, gc=False):
     name: str
     action: Action = Action.OTHER
     paths: tuple[str, ...] = ()  # files that the input names, as written
     command: str | None = None  # the shell command of a RUN
+    # Of an edit that replaces one text: where the old and the new one start and end, in characters of the message.
+    replacement: tuple[int, int, int, int] | None = None
+    open_tasks: tuple[str, ...] | None = None  # of a call that sets the to-do list
 
 
 class ToolResult(Struct, array_like=True, gc=False):
@@ -86,6 +105,8 @@ class Conversation(Struct, omit_defaults=True, gc=False):
     model: str | None = None
     parent_id: str | None = None  # set for a subagent's run
     resume_command: str | None = None
+    ending: Ending | None = None  # set for an agent's session
+    changed_files: tuple[str, ...] = ()  # the last few, latest first; relative to `cwd` if inside it
     is_document: bool = False  # a plan: it is searched on its own, and not counted or listed as a conversation
     # A transcript's hash chain before the title closes it; set only while the title is a mere stand-in.
     untitled_chain: str | None = None

@@ -8,6 +8,9 @@ from msgspec import Struct
 
 from chatvault.model import Conversation, Image, Message, Problem
 
+# An offset that no file reaches. A piece that ends there is never resumed: a change has the whole file read again.
+FROM_THE_START = 1 << 62
+
 
 class Listing(Struct):
     files: dict[str, os.stat_result] = {}

@@ -76,6 +76,7 @@ class Record(Struct, rename="camel", gc=False):
     session_id: str | None = None
     timestamp: datetime | None = None
     cwd: str | None = None
+    slug: str | None = None  # names the session's plan
     git_branch: str | None = None
     is_sidechain: bool | None = None
     is_meta: bool | None = None

@@ -1,4 +1,4 @@
-"""Finds Claude Code's logs and reads them piece by piece."""
+"""Finds Claude Code's logs and plans, and reads them piece by piece."""
 
 import os
 from collections.abc import Iterator
@@ -12,6 +12,7 @@ from chatvault.errors import Unreadable
 from chatvault.model import Image
 from chatvault.sources.base import Listing, Piece, Resume, walk
 from chatvault.sources.claude_code.layout import OUTPUT_FOLDER, Place
+from chatvault.sources.claude_code.plans import find_plans, is_plan, read_plan
 from chatvault.sources.claude_code.records import decode_record, images_in
 from chatvault.sources.claude_code.salvage import salvage
 from chatvault.sources.claude_code.state import PLATFORM, State, to_conversation
@@ -34,7 +35,7 @@ class ClaudeCodeSource:
         self.root = root
 
     def find(self) -> Listing:
-        listing = Listing()
+        listing = find_plans(self.root)
         for folder in ("projects", "conversations"):
             found = walk(os.path.join(self.root, folder), _is_log, lambda name: name != OUTPUT_FOLDER)
             listing.files.update(found.files)
@@ -42,6 +43,9 @@ class ClaudeCodeSource:
         return listing
 
     def read(self, file: BinaryIO, path: str, resume: Resume | None) -> Iterator[Piece]:
+        if is_plan(os.path.basename(path)):
+            yield read_plan(file, path)
+            return
         offset = resume.offset if resume else 0
         if not offset:
             _require_utf8(file)
@@ -52,8 +56,9 @@ class ClaudeCodeSource:
 
         def cut_piece(unfinished_line: int | None = None) -> Piece:
             parent = place.parent_session(state.session_id)
-            conversation = to_conversation(state, place.stem, parent, description, modified_at(file))
             messages, problems = transcript.messages, transcript.problems
+            state.recap.absorb(messages, state.message_count - len(messages), state.cwd)
+            conversation = to_conversation(state, place.stem, parent, description, modified_at(file))
             transcript.messages, transcript.problems, transcript.outside_chars = [], [], 0
             return Piece(messages, conversation, offset, msgpack.encode(state), problems, unfinished_line)
 

@@ -2,11 +2,12 @@
 
 import shlex
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from chatvault.fingerprints import EMPTY_CHAIN, close_chain
 from chatvault.model import Conversation
 from chatvault.sources.projects import project_of
+from chatvault.sources.recap import Recap
 from chatvault.sources.text import TITLE_CHARS, opening
 
 PLATFORM = "claude-code"
@@ -36,6 +37,7 @@ class State(Struct, array_like=True):
     first_command: str = ""  # such as /clear, which says little about a session
     titles_for_records: dict[int, str] = {}
     fork_points: list[int] = []
+    recap: Recap = field(default_factory=Recap)
 
 
 def to_conversation(state: State, stem: str, parent: str | None, description: str, mtime: int) -> Conversation | None:
@@ -59,6 +61,8 @@ def to_conversation(state: State, stem: str, parent: str | None, description: st
         model=state.model,
         parent_id=f"{PLATFORM}:{parent}" if parent else None,
         resume_command=f"claude --resume {shlex.quote(parent or stem)}",
+        ending=state.recap.ending,
+        changed_files=tuple(reversed(state.recap.changed)),
         untitled_chain=None if given_title else state.chain.hex(),
         titles_for_records=tuple(state.titles_for_records.items()),
         fork_points=tuple(state.fork_points),

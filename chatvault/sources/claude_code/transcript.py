@@ -1,6 +1,5 @@
 """Turns records into numbered messages."""
 
-import re
 from base64 import b64encode
 from collections.abc import Sequence
 
@@ -21,6 +20,7 @@ from chatvault.sources.claude_code.records import Block, ImageSource, Record, im
 from chatvault.sources.claude_code.state import OpenCall, State
 from chatvault.sources.claude_code.tools import SHELL_TOOL, describe_call, outcome_of_error
 from chatvault.sources.echoes import is_own_tool, runs_chatvault
+from chatvault.sources.recap import BARE_COMMAND
 from chatvault.sources.text import SUMMARY_CHARS, opening, strip_ansi, values_in
 from chatvault.sources.timestamps import EARLIEST, LATEST
 from chatvault.times import to_ms
@@ -32,7 +32,6 @@ _SHELL_ESCAPE_ID = "!"  # a command that the person ran has no call id
 _MESSAGE_RECORDS = frozenset({"user", "assistant", "attachment", "system"})
 _SYNTHETIC_MODEL = "<synthetic>"
 _COMPACTION_OPENING = "This session is being continued from a previous conversation"
-_BARE_COMMAND = re.compile(r"\s*/[\w:.-]+\s*")
 
 
 class Transcript:
@@ -48,6 +47,7 @@ class Transcript:
         # Of the current record:
         self._line_offset = 0
         self._time = 0
+        self._slug: str | None = None
         self._key: int | None = None
         self._repeats: dict[int, int] = {}
 
@@ -79,6 +79,7 @@ class Transcript:
     def _begin(self, record: Record, line_offset: int) -> None:
         state = self.state
         self._line_offset = line_offset
+        self._slug = record.slug
         self._repeats.clear()
         record_id = (record.forked_from and record.forked_from.message_uuid) or record.uuid
         self._key = record_key(record_id) if record_id else None
@@ -180,7 +181,7 @@ class Transcript:
         state = self.state
         if state.first_prompt:
             return
-        if not _BARE_COMMAND.fullmatch(text):
+        if not BARE_COMMAND.fullmatch(text):
             state.first_prompt = opening(text, SUMMARY_CHARS)
         elif not state.first_command:
             state.first_command = opening(text, SUMMARY_CHARS)
@@ -195,8 +196,8 @@ class Transcript:
             self._append(Message("system", text, Kind.CONTEXT))
 
     def _add_call(self, block: Block) -> None:
-        call = describe_call(block.name, block.input)
         text = "\n".join([block.name, *values_in(block.input)])
+        call = describe_call(block.name, block.input, text, self._slug)
         is_echo = runs_chatvault(call.command) if call.command else is_own_tool(block.name)
         if self._append(Message("assistant", text, Kind.ECHO if is_echo else Kind.TOOL_CALL, call=call)):
             self._open_call(block.id, block.name, is_echo)

@@ -1,0 +1,76 @@
+"""Splits shell commands far enough to tell programs, arguments and redirects apart. Nothing is expanded."""
+
+import re
+
+_MAX_CHARS = 8000  # of a command without its here-documents
+_SPECIAL = re.compile(r"[;&|()<>\n'\"\\#`]")
+_TOKEN = re.compile(
+    r"""\#[^\n]*|\d?[<>]&[\d-]|[\d&]?>[>|]?|<+|[;&|()`\n]+|(?:[^\s;&|()`<>'"\\]++|'[^']*+'?|"(?:[^"\\]++|\\.)*+"?|\\.)++""",
+    re.DOTALL,
+)
+_QUOTING = re.compile(r"""'([^']*)'|"([^"]*)"|\\([ ()'"])""")
+_HEREDOC = re.compile(r"(?<!<)<<-?[ \t]*+['\"\\]?([A-Za-z_]\w*+)['\"]?")
+_LEADING_CD = re.compile(r"""cd +("[^"]*"|'[^']*'|[^\s;&]+) *(?:&&|;) *""")
+_OUTPUT_FILTER = re.compile(r" ?\| ?(?:head|tail|tee|cat|less|grep|rg)\b")
+
+# A program with its arguments, and its redirects as pairs of an operator and a file.
+Simple = tuple[list[str], list[tuple[str, str]]]
+
+
+def simple_commands(command: str) -> list[Simple]:
+    if "<<" in command:
+        command = _without_heredocs(command)
+    command = command[:_MAX_CHARS]
+    if not _SPECIAL.search(command):
+        return [(command.split(), [])]
+    words: list[str] = []
+    redirects: list[tuple[str, str]] = []
+    commands, operator = [(words, redirects)], ""
+    for token in _TOKEN.findall(command.replace("\\\n", " ")):
+        if token[-1] == ">" or token in ("<", "<<", "<<<", ">|"):
+            operator = token.lstrip("0123456789&")
+        elif token[0] in ";&|()`\n":
+            words, redirects, operator = [], [], ""
+            commands.append((words, redirects))
+        elif token[0] != "#" and token[-3:-1] not in (">&", "<&"):
+            if "'" in token or '"' in token or "\\" in token:
+                token = _QUOTING.sub(_unquoted, token)
+            if operator:
+                redirects.append((operator, token))
+            else:
+                words.append(token)
+            operator = ""
+    return commands
+
+
+def essence(command: str) -> tuple[str, str]:
+    """The folder that a command first enters, and the command without that and without what only trims its output."""
+    command, folder = " ".join(command.split()), ""
+    if command.startswith("cd ") and (entered := _LEADING_CD.match(command)):
+        command, folder = command[entered.end() :], entered[1].strip("'\"")
+    if "|" in command and (trim := _OUTPUT_FILTER.search(command)):
+        rest = command[trim.end() :]
+        if "&&" not in rest and ";" not in rest and "||" not in command:
+            command = command[: trim.start()]
+    return folder, command.replace(" 2>&1", "")
+
+
+def _unquoted(found: re.Match[str]) -> str:
+    return found[1] or found[2] or found[3] or ""
+
+
+def _without_heredocs(command: str) -> str:
+    kept, start = [], 0
+    while (opening := _HEREDOC.search(command, start)) and (body := command.find("\n", opening.end())) >= 0:
+        kept += command[start : opening.start()], command[opening.end() : body]
+        start = _heredoc_end(command, body, opening[1])
+    return " ".join([*kept, command[start:]])
+
+
+def _heredoc_end(command: str, newline: int, word: str) -> int:
+    while newline < len(command):
+        start, newline = newline + 1, command.find("\n", newline + 1)
+        newline = len(command) if newline < 0 else newline
+        if command[start:newline].strip() == word:
+            break
+    return newline

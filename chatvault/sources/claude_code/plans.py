@@ -1,0 +1,79 @@
+"""Plan documents: Markdown files, each read as a document of one message."""
+
+import os
+import re
+from typing import BinaryIO
+
+from chatvault.errors import Unreadable
+from chatvault.fingerprints import EMPTY_CHAIN, close_chain, extend_chain
+from chatvault.model import Conversation, Kind, Message, Problem
+from chatvault.sources.base import FROM_THE_START, Listing, Piece, walk
+from chatvault.sources.claude_code.state import PLATFORM
+from chatvault.sources.loose_json import encoding_of, parse_exactly
+from chatvault.sources.text import SUMMARY_CHARS, TITLE_CHARS, encodable, opening
+from chatvault.sources.timestamps import modified_at
+
+_MAX_BYTES = 16 << 20
+_HEADING = re.compile(r"^#{1,6}[ \t]+(\S[^\n]*)", re.MULTILINE)
+
+
+def is_plan(name: str) -> bool:
+    return name[-3:].lower() == ".md" and not name.startswith("._")
+
+
+def find_plans(root: str) -> Listing:
+    listing, folders = Listing(), [os.path.join(root, "plans")]
+    settings = os.path.join(root, "settings.json")
+    try:
+        folders += _chosen_folders(settings)
+    except OSError as error:
+        listing.failures[settings] = f"plansDirectory cannot be read: {error.strerror}"
+    except (ValueError, RecursionError):
+        listing.failures[settings] = "plansDirectory cannot be read: the file is not JSON"
+    for folder in {os.path.realpath(folder): folder for folder in reversed(folders)}.values():
+        found = walk(folder, is_plan, lambda _: False)
+        listing.files.update(found.files)
+        listing.failures.update(found.failures)
+    return listing
+
+
+def read_plan(file: BinaryIO, path: str) -> Piece:
+    file.seek(0)
+    data = file.read(_MAX_BYTES + 1)
+    if len(data) > _MAX_BYTES:
+        raise Unreadable(f"the plan is over {_MAX_BYTES >> 20} MB")
+    try:
+        text, problems = data.decode(encoding_of(data)), []
+    except UnicodeError:
+        text, problems = data.decode(encoding_of(data), "replace"), [Problem("some bytes are not text")]
+    if not text.strip():
+        return Piece([], None, FROM_THE_START)
+    name, time = encodable(os.path.basename(path)[:-3]), modified_at(file)
+    heading = _HEADING.search(text)
+    title = opening(heading[1], TITLE_CHARS) if heading else name
+    plan = Conversation(
+        id=f"{PLATFORM}:plans/{name}",
+        platform=PLATFORM,
+        title=title,
+        updated_at=time,
+        fingerprint=close_chain(extend_chain(EMPTY_CHAIN, "assistant", text.encode()), title),
+        summary=opening(text, SUMMARY_CHARS),
+        is_document=True,
+    )
+    return Piece([Message("assistant", text, Kind.REPLY, time)], plan, FROM_THE_START, problems=problems)
+
+
+def _chosen_folders(settings: str) -> list[str]:
+    if not os.path.isfile(settings):
+        return []
+    with open(settings, "rb") as file:
+        data = file.read(_MAX_BYTES)
+    text = data.decode(encoding_of(data), "replace")
+    if "plansDirectory" not in text:
+        return []
+    values = parse_exactly(text)
+    folder = values.get("plansDirectory") if isinstance(values, dict) else None
+    if not isinstance(folder, str) or "\0" in folder:
+        return []
+    # A relative folder lies in each project, and this source reads nothing from those.
+    return [os.path.normpath(folder)] if os.path.isabs(folder := os.path.expanduser(folder)) else []

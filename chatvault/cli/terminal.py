@@ -33,7 +33,8 @@ def warn(text: object) -> None:
 class ProgressBar:
     """Appears on the first report, and only on a terminal, so that a quick command never pays for importing rich."""
 
-    def __init__(self) -> None:
+    def __init__(self, label: str = "Indexing") -> None:
+        self._label = label
         self._progress: Any = None
         self._closed = False
 
@@ -44,7 +45,7 @@ class ProgressBar:
             from rich.console import Console
             from rich.progress import BarColumn, Progress, SpinnerColumn, TaskProgressColumn, TimeElapsedColumn
 
-            columns = SpinnerColumn(), "Indexing", BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+            columns = SpinnerColumn(), self._label, BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
             self._progress = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
             self._progress.add_task("", total=1.0)
             self._progress.start()

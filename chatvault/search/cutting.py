@@ -42,6 +42,7 @@ class Snippet(NamedTuple):
     text_offset: int  # where `data` starts in the message
     goes_on: bool
     marks: list[Mark]
+    by_meaning: bool = False
 
     @property
     def text(self) -> str:

@@ -9,6 +9,7 @@ from chatvault.index.snapshot import Snapshot
 from chatvault.search.dates import Period
 from chatvault.search.filters import allowed_rows
 from chatvault.search.forks import Forks
+from chatvault.search.fusion import Fusion, Sense
 from chatvault.search.hits import Hits
 from chatvault.search.intent import Intent, read_intent
 from chatvault.search.ordering import best_first
@@ -25,7 +26,7 @@ from chatvault.search.typos import corrections, may_be_typo
 MAX_QUERY_WORDS = 2000
 
 
-def search(snapshot: Snapshot, forks: Forks, request: Request) -> Page:
+def search(snapshot: Snapshot, forks: Forks, request: Request, sense: Sense | None = None) -> Page:
     allowed, notes = allowed_rows(snapshot.table, request.filters)
     words = words_of(request.query)
     if (length := sum(word.width for word in words)) > MAX_QUERY_WORDS:
@@ -47,8 +48,11 @@ def search(snapshot: Snapshot, forks: Forks, request: Request) -> Page:
         hits = Hits(snapshot, intent.terms, allowed)
 
     matched = _matching(hits, request)
+    fusion = Fusion.of(sense, request, intent, hits, allowed)
+    if fusion:
+        matched[fusion.added] = True
     copies = forks.copies(matched)
-    folded = copies.folded(hits)
+    folded = fusion.refold(copies.folded(hits), copies) if fusion else copies.folded(hits)
     matched[list(folded)] = False
     rows = matched.nonzero()[0]
     if not len(rows):
@@ -57,6 +61,8 @@ def search(snapshot: Snapshot, forks: Forks, request: Request) -> Page:
     counts = hits.per_row(hits.totals.counts, hits.matching_terms)
     scorer = PassageScorer(hits, allowed, kind_weights(intent.question))
     ranking = Ranking(hits, scorer, copies, allowed, rows)
+    if fusion:
+        ranking.parts["meaning"] = fusion.part()
     scores = ranking.scores(intent, request.half_life_days) if request.sort == "relevance" else counts
     end = request.offset + request.limit
     shown = best_first(snapshot.table, rows, None if request.sort == "newest" else scores, end)[request.offset :]
@@ -66,9 +72,10 @@ def search(snapshot: Snapshot, forks: Forks, request: Request) -> Page:
             row,
             float(scores[row]),
             int(counts[row]),
-            snippets[row],
+            fusion.snippets(row, snippets[row]) if fusion else snippets[row],
             [copy for copy in folded if folded[copy] == row],
             _explanation(hits, ranking, intent, row) if request.explain else None,
+            by_meaning=fusion is not None and row in fusion.added,
         )
         for row in shown.tolist()
     ]

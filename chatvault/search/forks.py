@@ -18,12 +18,15 @@ class Copies:
         order = passages.argsort()
         self._passages, self._originals = passages[order], originals[order]
 
-    def _originals_of(self, found: Occurrences) -> Array:
+    def originals_of(self, found: Occurrences) -> Array:
+        """For each occurrence, the conversation that it was copied from, or -1."""
+        if not len(self._passages):
+            return np.full(len(found.addresses), -1)
         places = self._passages.searchsorted(found.passages).clip(max=len(self._passages) - 1)
         return np.where(self._passages[places] == found.passages, self._originals[places], -1)
 
     def removed_from(self, found: Occurrences) -> Occurrences:
-        return found.where(self._originals_of(found) < 0) if len(self._passages) else found
+        return found.where(self.originals_of(found) < 0) if len(self._passages) else found
 
     def folded(self, hits: Hits) -> dict[int, int]:
         """The conversations that match only through copies, each with one that it repeats."""
@@ -35,7 +38,7 @@ class Copies:
         # Nearly every fork has a stop word of its own, so those count only where nothing else matches.
         for terms in (hits.telling_terms, ~hits.telling_terms):
             found = hits.occurrences(terms & hits.matching_terms, waiting)
-            rows, originals = passage_rows[found.passages], self._originals_of(found)
+            rows, originals = passage_rows[found.passages], self.originals_of(found)
             only_copies = ~np.isin(rows, rows[originals < 0])
             folded.update(zip(rows[only_copies].tolist(), originals[only_copies].tolist(), strict=True))
             waiting = np.setdiff1d(waiting, rows)

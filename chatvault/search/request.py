@@ -45,6 +45,7 @@ class Match(Struct):
     snippets: list[Snippet]
     copies: list[int] = []  # conversations that match only by repeating this one
     explanation: Explanation | None = None
+    by_meaning: bool = False  # no telling word of the query is in it
 
 
 class Page(Struct):

@@ -57,7 +57,10 @@ def own() -> Iterator[Workload]:
         raise VaultError("--mine found no history to measure. `chatvault status` shows where it looks.")
     with (
         _scratch_folder(int(sum(sizes) * _CACHE_ALLOWANCE)) as cache,
-        _environment({**os.environ, "CHATVAULT_CACHE_DIR": cache, "CHATVAULT_READ_ONLY": "1"}),
+        # Vectors for a scratch cache would take far longer than all that is measured.
+        _environment(
+            {**os.environ, "CHATVAULT_CACHE_DIR": cache, "CHATVAULT_READ_ONLY": "1", "CHATVAULT_SEMANTIC": "0"}
+        ),
     ):
         yield Workload(len(sizes), sum(sizes), None)
 

@@ -18,6 +18,7 @@ TOP = 5
 WORDS_ALONE, SEMANTIC = "chatvault", "chatvault, semantic"
 
 Rank = Callable[[str], list[str]]  # from a question to the ids of the best conversations
+Rankers = dict[str, Callable[[], AbstractContextManager[Rank]]]
 
 
 @contextmanager
@@ -80,12 +81,16 @@ def _documents(by_message: bool) -> Iterator[tuple[str, str]]:
 
 
 # One row of the report each. Which unit suits a peer best depends on the data, so it gets both.
-RANKERS: dict[str, Callable[[], AbstractContextManager[Rank]]] = {
+_RANKERS: Rankers = {
     WORDS_ALONE: _chatvault,
-    # The extra's row goes here, and has its target already: `SEMANTIC: partial(_chatvault, semantic=True)`.
     "match counting": partial(_chatvault, sort="matches"),
     "FTS5, whole conversations": partial(_fts5, by_message=False),
     "FTS5, best message": partial(_fts5, by_message=True),
     "tantivy, whole conversations": partial(_tantivy, by_message=False),
     "tantivy, best message": partial(_tantivy, by_message=True),
 }
+
+
+def rankers(semantic_model: str | None) -> Rankers:
+    with_extra: Rankers = {SEMANTIC: partial(_chatvault, semantic_model=semantic_model)} if semantic_model else {}
+    return with_extra | _RANKERS

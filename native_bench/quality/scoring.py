@@ -7,7 +7,7 @@ from statistics import fmean
 from msgspec import Struct
 
 from native_bench.quality.questions import Question
-from native_bench.quality.rankers import RANKERS, SEMANTIC, TOP, WORDS_ALONE
+from native_bench.quality.rankers import SEMANTIC, TOP, WORDS_ALONE, Rankers
 
 OVERALL = "overall"
 
@@ -34,17 +34,17 @@ class Scores(Struct, frozen=True):
     rankers: dict[str, Row]
 
 
-def score(haystacks: Iterable[list[Question]], credit: str, targets: dict[str, Shares]) -> Scores:
-    outcomes: dict[str, dict[str, list[list[bool]]]] = {name: defaultdict(list) for name in RANKERS}
+def score(haystacks: Iterable[list[Question]], rankers: Rankers, credit: str, targets: dict[str, Shares]) -> Scores:
+    outcomes: dict[str, dict[str, list[list[bool]]]] = {name: defaultdict(list) for name in rankers}
     for questions in haystacks:
-        for name, open_ranker in RANKERS.items():
+        for name, open_ranker in rankers.items():
             with open_ranker() as rank:
                 for question in questions:
                     rights = [found in question.relevant for found in rank(question.question)]
                     for category in (OVERALL, question.category):
                         outcomes[name][category].append(rights)
     counts = {category: len(answers) for category, answers in outcomes[WORDS_ALONE].items()}
-    return Scores(credit, counts, {name: _row(outcomes[name], targets.get(name)) for name in RANKERS})
+    return Scores(credit, counts, {name: _row(outcomes[name], targets.get(name)) for name in rankers})
 
 
 def _row(outcomes: dict[str, list[list[bool]]], target: Shares | None) -> Row:

@@ -4,8 +4,9 @@ import sys
 
 from chatvault.errors import VaultError
 from native_bench.quality import command as quality
+from native_bench.speed import command as speed
 
-COMMANDS = {"quality": quality}
+COMMANDS = {"quality": quality, "speed": speed}
 
 
 def main() -> int:

@@ -1,0 +1,1 @@
+"""Speed beside the peers, and how chatvault holds as a history grows."""

@@ -10,6 +10,7 @@ from msgspec import Struct
 from chatvault.errors import VaultError
 
 Sort = Literal["relevance", "matches", "newest"]
+ToolSet = Literal["all", "core"]
 MIN_REPLY_BYTES = 256
 
 
@@ -21,6 +22,7 @@ class Settings(Struct, frozen=True):
     max_bytes: int = 8000
     half_life_days: float = 90.0
     sort: Sort = "relevance"
+    tools: ToolSet = "all"  # which an MCP server offers
 
 
 def load_settings(**given: object) -> Settings:
@@ -134,5 +136,6 @@ _PARSERS: dict[str, Callable[[object], object]] = {
     "max_bytes": _reply_size,
     "half_life_days": _days,
     "sort": _one_of(get_args(Sort)),
+    "tools": _one_of(get_args(ToolSet)),
 }
 SETTING_NAMES = tuple(_PARSERS)

@@ -78,6 +78,27 @@ class Vault:
     def corpus_status(self, **options: Any) -> _Result:
         return self.call("corpus_status", options)
 
+    def find_file_context(self, filepath: str, **options: Any) -> _Result:
+        return self.call("find_file_context", {"filepath": filepath, **options})
+
+    def get_error_solutions(self, error_pattern: str, **options: Any) -> _Result:
+        return self.call("get_error_solutions", {"error_pattern": error_pattern, **options})
+
+    def find_similar_queries(self, query: str, **options: Any) -> _Result:
+        return self.call("find_similar_queries", {"query": query, **options})
+
+    def find_tool_patterns(self, **options: Any) -> _Result:
+        return self.call("find_tool_patterns", options)
+
+    def list_recent_sessions(self, **options: Any) -> _Result:
+        return self.call("list_recent_sessions", options)
+
+    def extract_compact_summary(self, session_id: str, **options: Any) -> _Result:
+        return self.call("extract_compact_summary", {"session_id": session_id, **options})
+
+    def search_plans(self, query: str, **options: Any) -> _Result:
+        return self.call("search_plans", {"query": query, **options})
+
     def save_conversation(
         self, platform: str, title: str, messages: list[dict[str, Any]], id: str | None = None
     ) -> _Result:

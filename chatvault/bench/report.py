@@ -26,6 +26,13 @@ TARGETS = {
     "all.p95Ms": 50.0,
     "phrase.p50Ms": 10.0,
     "phrase.p95Ms": 50.0,
+    "find_file_context.p95Ms": 100.0,
+    "get_error_solutions.p95Ms": 100.0,
+    "find_similar_queries.p95Ms": 100.0,
+    "find_tool_patterns.p95Ms": 100.0,
+    "list_recent_sessions.p95Ms": 100.0,
+    "extract_compact_summary.p95Ms": 100.0,
+    "search_plans.p95Ms": 100.0,
 }
 
 # Each figure's label and unit, in the order shown.

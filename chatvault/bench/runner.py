@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from chatvault.bench import processes
 from chatvault.bench.checks import Verdicts, check_phrases, check_plants
+from chatvault.bench.coding_queries import coding_probes
 from chatvault.bench.freshness import Appender, sweep_seconds
 from chatvault.bench.queries import search_probes
 from chatvault.bench.report import Report, Subject, targets_for, this_machine
@@ -49,6 +50,8 @@ def measure(work: Workload, seed: int, effort: Effort, announce: Callable[[str],
             check_plants(vault.call, work.history, verdicts)
         announce("Timing searches")
         latencies = time_probes(vault.call, probes, rng)
+        announce("Timing the coding-history tools")
+        latencies += time_probes(vault.call, coding_probes(sample, rng, effort.queries_per_kind), rng)
         sweep = sweep_seconds(vault, effort.rounds)
         announce("Timing the command line")
         command_line = _command_line_seconds(vault, probes, effort.rounds, verdicts, may_change=not work.history)

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from chatvault.config import load_settings
 from chatvault.errors import Unreadable
-from chatvault.model import Conversation, Kind
+from chatvault.model import Conversation, Kind, Outcome, ToolCall
 from chatvault.sources import open_sources
 
 _SAMPLE_CHARS = 4_000_000
@@ -20,6 +20,8 @@ class Excerpt(Struct, frozen=True):
     text: str
     is_prose: bool  # a person or a model said it
     is_log: bool  # its file only grows
+    call: ToolCall | None = None
+    has_failed: bool = False
 
 
 def draw_sample(rng: random.Random) -> list[Excerpt]:
@@ -32,14 +34,15 @@ def draw_sample(rng: random.Random) -> list[Excerpt]:
                 piece = next(source.read(file, path, None))
         except (OSError, Unreadable):
             continue  # `chatvault status` is the place that reports such files
-        if piece.conversation is None:
+        if piece.conversation is None or piece.conversation.is_document:
             continue
         enough = total + _CHARS_PER_FILE
         for message in rng.sample(piece.messages, len(piece.messages)):
             if message.kind != Kind.ECHO and total < enough:
                 text = message.text[:_CHARS_PER_MESSAGE]
                 is_prose = message.kind in (Kind.PROMPT, Kind.REPLY)
-                excerpts.append(Excerpt(piece.conversation, text, is_prose, source.appends))
+                failed = bool(message.result and message.result.outcome is Outcome.FAILED)
+                excerpts.append(Excerpt(piece.conversation, text, is_prose, source.appends, message.call, failed))
                 total += len(text)
         if total >= _SAMPLE_CHARS:
             break

@@ -24,6 +24,8 @@ def joined(folder: str | None, path: str) -> str:
 
 def relative(path: str, folder: str | None) -> str:
     """One short spelling of a path, however it was written."""
+    if folder and path.startswith(f"{folder}/") and "/." not in path and "\\" not in path:
+        return path[len(folder) :].lstrip("/")
     whole, base = parts_of(joined(folder, path)), parts_of(folder or "")
     inside = bool(base) and len(whole) > len(base) and whole[: len(base)] == base
     return "/".join(whole[len(base) :]) if inside else path

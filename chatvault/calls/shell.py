@@ -5,7 +5,8 @@ import re
 _MAX_CHARS = 8000  # of a command without its here-documents
 _SPECIAL = re.compile(r"[;&|()<>\n'\"\\#`]")
 _TOKEN = re.compile(
-    r"""\#[^\n]*|\d?[<>]&[\d-]|[\d&]?>[>|]?|<+|[;&|()`\n]+|(?:[^\s;&|()`<>'"\\]++|'[^']*+'?|"(?:[^"\\]++|\\.)*+"?|\\.)++""",
+    r"\#[^\n]*|\d?[<>]&[\d-]|[\d&]?>[>|]?|<+|[;&|()`\n]+|"
+    r"""(?:[^\s;&|()`<>'"\\]++|'[^']*+'?|"(?:[^"\\]++|\\.)*+"?|\\.)++""",
     re.DOTALL,
 )
 _QUOTING = re.compile(r"""'([^']*)'|"([^"]*)"|\\([ ()'"])""")
@@ -60,7 +61,8 @@ def _unquoted(found: re.Match[str]) -> str:
 
 
 def _without_heredocs(command: str) -> str:
-    kept, start = [], 0
+    kept: list[str] = []
+    start = 0
     while (opening := _HEREDOC.search(command, start)) and (body := command.find("\n", opening.end())) >= 0:
         kept += command[start : opening.start()], command[opening.end() : body]
         start = _heredoc_end(command, body, opening[1])

@@ -21,9 +21,15 @@ class Operation(StrEnum):
 Touch = tuple[str, Operation]
 CHANGES = frozenset({Operation.EDIT, Operation.CREATE, Operation.DELETE})
 
+_MENTION = Operation.MENTION
 _MAX_PATH_CHARS = 1024
 _MAX_CACHED_CHARS = 2000
-_OF_ACTION = {Action.READ: Operation.READ, Action.EDIT: Operation.EDIT, Action.CREATE: Operation.CREATE}
+_PATCH_ENDINGS = (".patch", ".diff")
+_OF_ACTION = dict.fromkeys(Action, Operation.MENTION) | {
+    Action.READ: Operation.READ,
+    Action.EDIT: Operation.EDIT,
+    Action.CREATE: Operation.CREATE,
+}
 _OF_REDIRECT = {">": Operation.CREATE, ">|": Operation.CREATE, ">>": Operation.EDIT, "<": Operation.READ}
 _OF_PROGRAM = {
     **dict.fromkeys(("cat", "head", "tail", "less", "more", "bat", "nl", "wc", "diff", "Get-Content"), Operation.READ),
@@ -36,7 +42,7 @@ _GIT_VERBS = frozenset({"mv", "rm", "apply", "am", "restore"})
 _LEAD_INS = frozenset({"sudo", "env", "time", "command", "exec", "nohup", "do", "then", "else", "if", "{", "!"})
 _SHELLS = frozenset({"sh", "bash", "zsh"})
 _IN_PLACE = re.compile(r"-[nErsp0lw]*i|--in-place")
-_FILE_NAME = re.compile(r"[\w./\\~@+-]*\.[A-Za-z]\w{0,9}")
+_FILE_NAME = re.compile(r"(?!-)([\w./\\~@+-]*\.[A-Za-z]\w{0,9})(?:::.*)?")  # a test may be named after it
 _NOT_A_FILE = re.compile(r"[*?\n]|://|^/dev/|^\$\w*$|^\d*$|^[.{}]+$")
 _PATCH_HEADER = re.compile(
     r"^(?:\*\*\* (Add File|Update File|Delete File|Move to): ([^\r\n]+)"
@@ -50,8 +56,10 @@ def touches_of(call: ToolCall, text: str) -> tuple[Touch, ...]:
     """`text` is the call's message. It is looked at only if `holds_patch`."""
     if command := call.command:
         return _cached_shell(command) if len(command) <= _MAX_CACHED_CHARS else _shell(command)
-    operation = _OF_ACTION.get(call.action, Operation.MENTION)
-    touches = tuple([(path, operation) for path in call.paths if len(path) <= _MAX_PATH_CHARS])
+    operation, paths = _OF_ACTION[call.action], call.paths
+    if len(paths) == 1 and len(paths[0]) <= _MAX_PATH_CHARS and not paths[0].endswith(_PATCH_ENDINGS):
+        return ((paths[0], operation),)
+    touches = tuple((path, operation) for path in paths if len(path) <= _MAX_PATH_CHARS)
     if not holds_patch(call):
         return touches
     # A patch that is only written to a file has changed nothing yet.
@@ -60,7 +68,7 @@ def touches_of(call: ToolCall, text: str) -> tuple[Touch, ...]:
 
 def holds_patch(call: ToolCall) -> bool:
     if call.paths:
-        return call.action is Action.CREATE and call.paths[0].endswith((".patch", ".diff"))
+        return call.action is Action.CREATE and call.paths[0].endswith(_PATCH_ENDINGS)
     return call.action is Action.EDIT
 
 
@@ -71,7 +79,7 @@ def _shell(command: str, nested: bool = False) -> tuple[Touch, ...]:
         program, arguments = _program(words)
         found: list[Touch] = []
         if program == "cd":
-            folder = joined(folder, arguments[0]) if arguments and arguments[0] != "-" else ""
+            folder = joined(folder, arguments[0])[-_MAX_PATH_CHARS:] if arguments and arguments[0] != "-" else ""
         elif program in _SHELLS and len(arguments) > 1 and arguments[0] in ("-c", "-lc") and not nested:
             found += _shell(arguments[1], nested=True)
         elif arguments:
@@ -83,8 +91,8 @@ def _shell(command: str, nested: bool = False) -> tuple[Touch, ...]:
             if operator in _OF_REDIRECT:
                 found.append((path, _OF_REDIRECT[operator]))
         for path, operation in found:
-            if len(path) <= _MAX_PATH_CHARS and (operation is Operation.MENTION or not _NOT_A_FILE.search(path)):
-                touches.append((joined(folder, path), operation))
+            if len(path) <= _MAX_PATH_CHARS and (operation is _MENTION or not _NOT_A_FILE.search(path)):
+                touches.append((joined(folder, path) if folder else path, operation))
     return tuple(touches)
 
 
@@ -121,9 +129,8 @@ def _arguments(program: str, arguments: list[str]) -> list[Touch]:
         return [(path, left) for path in sources] + [(path, Operation.CREATE) for path in targets]
     if program in ("echo", "printf"):
         return []
-    operation = Operation.EDIT if program == "restore" and "--staged" not in arguments else Operation.MENTION
-    names = [word.partition("::")[0] for word in arguments if "." in word and word[0] != "-"]
-    return [(name, operation) for name in names if _FILE_NAME.fullmatch(name)]
+    operation = Operation.EDIT if program == "restore" and "--staged" not in arguments else _MENTION
+    return [(name[1], operation) for word in arguments if "." in word and (name := _FILE_NAME.fullmatch(word))]
 
 
 def _operands(arguments: list[str]) -> list[str]:

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import msgspec
 
-from chatvault.cli import rendering
+from chatvault.cli import coding_commands, rendering
 from chatvault.cli.terminal import ProgressBar, safe_json, warn
 from chatvault.config import SETTING_NAMES, Settings, load_settings
 from chatvault.errors import UnknownTool, VaultError, quoted
@@ -52,6 +52,8 @@ def define(add: AddCommand) -> None:
     _add_filters(listing)
     _add_paging(listing, 20)
     _runs(listing, "list_conversations", rendering.conversations)
+
+    coding_commands.define(add, _runs)
 
     status = add("status", "show the sources, the index, and what could not be read")
     status.add_argument("--file", metavar="PART", help="only problems in files whose path has this part")
@@ -106,6 +108,8 @@ def _runs(parser: argparse.ArgumentParser, tool: str, render: Render) -> None:
         arguments = {name: " ".join(value) if isinstance(value, list) else value for name, value in given.items()}
         if tool == "search_conversations":
             arguments |= {"sort": arguments.pop("search_sort"), "highlight": not options.json}
+        if arguments.get("error_pattern") == "-":
+            arguments["error_pattern"] = sys.stdin.buffer.read().decode(errors="replace")
         _call(options, tool, arguments, None if options.json else render)
 
     parser.add_argument("--json", action="store_true", help="print the tool's JSON result")

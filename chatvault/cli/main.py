@@ -67,6 +67,7 @@ def _settings_parser() -> argparse.ArgumentParser:
     group.add_argument("--cache-dir", metavar="DIR", help="where the index is cached; off keeps it in memory")
     group.add_argument("--read-only", action="store_true", help="refuse every tool that writes")
     group.add_argument("--max-bytes", metavar="N", help="the size limit of a reply")
+    group.add_argument("--tools", metavar="SET", help="all, or core: only search, get, list and status over MCP")
     group.add_argument("--half-life-days", metavar="DAYS", help="half-life of the recency boost; 0 turns it off")
     return parser
 

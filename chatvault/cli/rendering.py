@@ -21,6 +21,11 @@ def search(result: Json) -> None:
         for snippet in found["snippets"]:
             for shown in sorted([snippet, *snippet.get("context", ())], key=lambda shown: shown["messageIndex"]):
                 excerpt(shown)
+        if outcome := found.get("outcome"):
+            ending = f"ended at #{outcome['messageIndex']}, {outcome['state']}: {outcome.get('text', '')}"
+            print(styled(f"  {one_line(ending)}", "dim"))
+        if files := found.get("filesChanged"):
+            print(styled(f"  changed {one_line(', '.join(files))}", "dim"))
         print()
     if not result["results"]:
         _nothing(result)

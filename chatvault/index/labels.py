@@ -4,12 +4,13 @@ No word begins with the byte 2, so no query can find a label. Paths and commands
 whoever finds a message by one checks the message itself. Errors need no label, since their words have positions.
 """
 
+from collections.abc import Collection
 from functools import lru_cache
 from zlib import crc32
 
 from chatvault.calls.paths import parts_of
 from chatvault.calls.shell import essence
-from chatvault.calls.touches import CHANGES, Operation, touches_of
+from chatvault.calls.touches import CHANGES, Touch, touches_of
 from chatvault.index.keys import shortened
 from chatvault.model import Action, Kind, Message, Outcome
 
@@ -21,29 +22,27 @@ CHANGES_FILES = b"\2w"
 LISTS_TASKS = b"\2l"
 OUTCOME_LETTERS = {outcome: outcome.encode()[:1] for outcome in Outcome}
 NO_FOLDER = b"-----"
+_NO_NAMES = frozenset({"", ".", "..", "~"})
+_ECHO = Kind.ECHO  # looking a member up takes as long as finding a cached label
 
 
-def labels_of(message: Message) -> set[bytes]:
+def labels_of(message: Message) -> Collection[bytes]:
     """The labels of a message that holds a call or a result."""
-    call, result = message.call, message.result
-    if message.kind is Kind.ECHO:
-        return set()
-    if call is None:
-        if result is None:
-            return set()
-        letter = OUTCOME_LETTERS[result.outcome]
-        return {RESULT + letter if result.call_index is None else b"\2r%b%05x" % (letter, result.call_index)}
-    labels = {_tool_label(call.action, call.name)}
+    if message.kind is _ECHO:
+        return ()
+    if result := message.result:
+        return _result_labels(result.outcome, result.call_index)
+    if (call := message.call) is None:
+        return ()
+    labels = [_tool_label(call.action, call.name)]
     if call.command:
-        labels.add(b"\2c%06x" % (crc32(essence(call.command)[1].encode()) >> 8))
+        labels.append(b"\2c%06x" % (crc32(essence(call.command)[1].encode()) >> 8))
     if call.open_tasks is not None:
-        labels.add(LISTS_TASKS)
-    for path, operation in touches_of(call, message.text):
-        if key := _file_label(path, operation):
-            labels.add(key)
-            if operation in CHANGES:
-                labels.add(CHANGES_FILES)
-    return labels
+        labels.append(LISTS_TASKS)
+    touches = touches_of(call, message.text)
+    for touch in touches:
+        labels += _file_labels(touch)
+    return set(labels) if len(touches) > 1 else labels
 
 
 def name_prefix(name: str) -> bytes:
@@ -55,14 +54,23 @@ def folder_hash(name: str) -> bytes:
     return b"%05x" % (crc32(name.lower().encode()) >> 12)
 
 
+@lru_cache(maxsize=4096)
+def _result_labels(outcome: Outcome, call_index: int | None) -> tuple[bytes]:
+    return (RESULT + OUTCOME_LETTERS[outcome] + (b"" if call_index is None else b"%05x" % call_index),)
+
+
 @lru_cache(maxsize=1024)
 def _tool_label(action: Action, name: str) -> bytes:
     return shortened(TOOL + f"{action}:{name}".replace("\0", "").encode())
 
 
-@lru_cache(maxsize=1024)
-def _file_label(path: str, operation: Operation) -> bytes | None:
-    if not (parts := parts_of(path)):
-        return None
-    folder = folder_hash(parts[-2]) if len(parts) > 1 else NO_FOLDER
-    return name_prefix(parts[-1]) + folder + operation[0].encode()
+@lru_cache(maxsize=4096)
+def _file_labels(touch: Touch) -> tuple[bytes, ...]:
+    path, operation = touch
+    parts = path.rsplit("/", 2)[-2:]
+    if "\\" in path or not _NO_NAMES.isdisjoint(parts):
+        parts = parts_of(path.removeprefix("~"))
+        if not parts:
+            return ()
+    key = name_prefix(parts[-1]) + (folder_hash(parts[-2]) if len(parts) > 1 else NO_FOLDER) + operation[0].encode()
+    return (key, CHANGES_FILES) if operation in CHANGES else (key,)

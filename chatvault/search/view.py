@@ -85,7 +85,7 @@ class View:
 
     def find(self, conversation_id: str) -> int | None:
         rows = self._table.rows_where(Column.ID_KEY, key_for(conversation_id.encode()))
-        return next((row for row in rows if self._table.visible[row]), None)
+        return next((row for row in rows if self._table.visible[row] or self._table.documents[row]), None)
 
     def resolve(self, given: str) -> int:
         """The conversation with this id, this bare session id, or a unique prefix of either."""

@@ -65,10 +65,10 @@ class App:
             self._open()
         except VaultError as error:
             raise MCPError(types.INTERNAL_ERROR, _encodable(str(error))) from None
-        from chatvault.tools.catalog import TOOLS, Effect
+        from chatvault.tools.catalog import Effect, offered_tools
 
         tools = []
-        for tool in TOOLS.values():
+        for tool in offered_tools(self._settings.tools):
             hints = types.ToolAnnotations(read_only_hint=tool.effect is Effect.READS, open_world_hint=False)
             if tool.effect is not Effect.READS:
                 hints.destructive_hint = tool.effect is Effect.REPLACES
@@ -79,6 +79,7 @@ class App:
 
     def _call(self, params: types.CallToolRequestParams) -> types.CallToolResult:
         try:
+            self._require_offered(params.name)
             return types.CallToolResult(content=[_content(self._open().run(params.name, params.arguments or {}))])
         except UnknownTool as error:
             raise MCPError(types.INVALID_PARAMS, _encodable(str(error))) from None
@@ -90,6 +91,13 @@ class App:
                 f"{params.name} failed, which is a bug in chatvault: {error!r:.300}. The server's log has details."
             )
         return types.CallToolResult(content=[types.TextContent(text=_encodable(message))], is_error=True)
+
+    def _require_offered(self, name: str) -> None:
+        from chatvault.tools.catalog import offered_tools, tool_named
+
+        if tool_named(name) not in (offered := offered_tools(self._settings.tools)):
+            names = ", ".join(tool.name for tool in offered)
+            raise VaultError(f"{name} is refused: CHATVAULT_TOOLS={self._settings.tools} offers only {names}.")
 
 
 def _content(result: object) -> types.ContentBlock:

@@ -26,9 +26,9 @@ class Recap(Struct, array_like=True):
         for index, message in enumerate(messages, first_index):
             if call := message.call:
                 if call.action in _MAY_CHANGE and message.kind is not Kind.ECHO:
-                    paths = [path for path, operation in touches_of(call, message.text) if operation in CHANGES]
-                    if paths:
-                        waiting[index] = paths[-RECENT_FILES:]
+                    for path, operation in touches_of(call, message.text):
+                        if operation in CHANGES:
+                            waiting[index] = [*waiting.get(index, ())[1 - RECENT_FILES :], path]
             elif waiting and (result := message.result) and result.call_index in waiting:
                 paths = waiting.pop(result.call_index)
                 if result.outcome is Outcome.OK:

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from enum import Enum, auto
 from typing import Any, NamedTuple, get_type_hints
 
+from chatvault.config import ToolSet
 from chatvault.errors import UnknownTool, quoted
-from chatvault.tools import listing, reading, saving, searching, status
+from chatvault.tools import coding, listing, reading, saving, searching, status
 from chatvault.tools.arguments import Arguments
 from chatvault.tools.context import Context
 from chatvault.tools.schema import Schema, schema_of
@@ -76,6 +77,32 @@ _TOOLS = (
         "Show each source's count, indexing progress, and the files and lines that could not be read.",
     ),
     Tool(
+        coding.find_file_context,
+        "Show which coding sessions read or changed a file, also by shell command or patch: the request, the change "
+        "and the outcome, latest first. Use it before changing a file whose history may matter.",
+    ),
+    Tool(
+        coding.get_error_solutions,
+        "Find where an error occurred before, whatever its paths and numbers, and the edits and commands that "
+        "followed. resolved means that the failing command later passed; those come first.",
+    ),
+    Tool(coding.find_similar_queries, "Find the user's earlier prompts like this one, each with the answer it got."),
+    Tool(
+        coding.find_tool_patterns,
+        "Count uses of tools, their sequences (workflows), or the steps between a failed command and its next run "
+        "(solutions), with success rates and an example.",
+    ),
+    Tool(
+        coding.list_recent_sessions,
+        "List the latest coding sessions: goal, outcome, duration and the command that resumes each.",
+    ),
+    Tool(
+        coding.extract_compact_summary,
+        "Summarise a coding session from its transcript: goal, outcome, files changed, errors and what was left open. "
+        "Use it to pick up earlier work.",
+    ),
+    Tool(coding.search_plans, "Search plan-mode documents. get_conversation reads one whole, by its id."),
+    Tool(
         saving.save_conversation,
         "Save a conversation. With an existing id, its title and all its messages are replaced, so send them all.",
         Effect.REPLACES,
@@ -87,6 +114,12 @@ _TOOLS = (
     ),
 )
 TOOLS = {tool.name: tool for tool in _TOOLS}
+_CORE = ("search_conversations", "get_conversation", "list_conversations", "corpus_status")
+
+
+def offered_tools(choice: ToolSet) -> list[Tool]:
+    """Those that an MCP server lists and runs."""
+    return [tool for tool in _TOOLS if choice == "all" or tool.name in _CORE]
 
 
 def tool_named(name: str) -> Tool:

@@ -2,15 +2,19 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
 from chatvault.config import Settings
 from chatvault.errors import VaultError
+from chatvault.history.questions import History
 from chatvault.ingest.keeper import Keeper, Standing
 from chatvault.search.view import View
 from chatvault.times import to_iso
 from chatvault.tools.health import standing_notes
 from chatvault.tools.replies import Corpus
 from chatvault.tools.scans import Scans
+
+_histories: WeakKeyDictionary[View, History] = WeakKeyDictionary()
 
 
 class Context:
@@ -37,6 +41,10 @@ class Context:
     @property
     def view(self) -> View:
         return self._seen[1]
+
+    @property
+    def history(self) -> History:
+        return _histories.setdefault(self.view, History(self.view.snapshot))
 
     @cached_property
     def corpus(self) -> Corpus:

@@ -8,7 +8,8 @@ from msgspec.structs import asdict, replace
 
 from chatvault.config import Sort
 from chatvault.errors import VaultError, quoted
-from chatvault.model import Conversation
+from chatvault.history.sessions import shortened
+from chatvault.model import Conversation, EndState
 from chatvault.search.cutting import Snippet
 from chatvault.search.request import Explanation, Match, MatchMode, Request
 from chatvault.search.snippets import PER_RESULT
@@ -34,6 +35,9 @@ _NEIGHBOUR_BYTES = 600
 # Beyond this, a reader that starts at the top of the message may not reach the hit.
 _FAR_BYTES = 1000
 _LISTED_COPIES = 5
+_LISTED_FILES = 3
+_FILE_CHARACTERS = 120  # of all listed files together
+_OUTCOME_CHARACTERS = 100
 
 
 class SearchArguments(Filtered, kw_only=True):
@@ -54,6 +58,12 @@ class Passage(Excerpt, kw_only=True):
     context: list[Excerpt] = []
 
 
+class SessionOutcome(Record, kw_only=True):
+    message_index: int
+    state: EndState
+    text: str = ""
+
+
 class Result(Record, kw_only=True):
     id: str
     platform: str
@@ -67,6 +77,9 @@ class Result(Record, kw_only=True):
     score: float
     match_count: int
     snippets: list[Passage]
+    outcome: SessionOutcome | None = None
+    files_changed: list[str] = []  # the latest first
+    more_files_changed: bool = False
     explanation: Explanation | None = None
 
 
@@ -100,7 +113,7 @@ def search_conversations(context: Context, arguments: SearchArguments) -> Search
     conversations = [context.view.conversation(match.row) for match in page.matches]
     built: dict[tuple[int, int | None], Result] = {}
 
-    def reply(count: int, snippets: int, text_bytes: int | None = max_bytes) -> SearchReply:
+    def reply(count: int, snippets: int, text_bytes: int | None = max_bytes, recap: int = 2) -> SearchReply:
         results = []
         for match, conversation in zip(page.matches[:count], conversations, strict=False):
             if (match.row, text_bytes) not in built:
@@ -111,6 +124,9 @@ def search_conversations(context: Context, arguments: SearchArguments) -> Search
         if any(len(result.snippets) > snippets for result in results):
             results = [replace(result, snippets=result.snippets[:snippets]) for result in results]
             notes.append("Some snippets were left out to fit. A lower limit or a higher max_bytes shows them.")
+        if recap < 2 and any(result.outcome for result in results):
+            results = [_with_less_recap(result, recap) for result in results]
+            notes.append("Outcomes and changed files were cut to fit. extract_compact_summary has them.")
         passages = [passage for result in results for passage in result.snippets]
         if arguments.detail_level == "raw" and any(passage.text_offset for passage in passages):
             notes.append("A text with a textOffset lacks its start. get_conversation has it at offset=messageIndex.")
@@ -132,18 +148,31 @@ def search_conversations(context: Context, arguments: SearchArguments) -> Search
     for snippets in range(PER_RESULT, 1, -1):
         if fits(whole := reply(found, snippets), max_bytes):
             return whole
+    for recap in (2, 1, 0):
+        if fits(whole := reply(found, 1, recap=recap), max_bytes):
+            return whole
     least = min(1, found)
     return (
-        largest_fitting(lambda count: reply(count, 1), least, found, max_bytes)
-        or largest_fitting(lambda size: reply(least, 1, size), 16, max_bytes or 0, max_bytes)
-        or fitted(lambda _: reply(least, 0), 0, 0, max_bytes)
+        largest_fitting(lambda count: reply(count, 1, recap=1), least, found, max_bytes)
+        or largest_fitting(lambda size: reply(least, 1, size, 0), 16, max_bytes or 0, max_bytes)
+        or fitted(lambda _: reply(least, 0, recap=0), 0, 0, max_bytes)
     )
 
 
 def _result(
     context: Context, arguments: SearchArguments, match: Match, found: Conversation, text_bytes: int | None
 ) -> Result:
+    ending, files = found.ending, list(found.changed_files[:_LISTED_FILES])
+    while sum(map(len, files)) > _FILE_CHARACTERS:
+        files.pop()
+    outcome = None
+    if ending:
+        text = shortened(ending.text, _OUTCOME_CHARACTERS)
+        outcome = SessionOutcome(message_index=ending.index, state=ending.state, text=text)
     return Result(
+        outcome=outcome,
+        files_changed=files,
+        more_files_changed=len(files) < len(found.changed_files),
         id=found.id,
         platform=found.platform,
         title=shown_title(found.title, context.max_bytes),
@@ -158,6 +187,13 @@ def _result(
         snippets=[_passage(context, arguments, match.row, snippet, text_bytes) for snippet in match.snippets],
         explanation=match.explanation,
     )
+
+
+def _with_less_recap(result: Result, level: int) -> Result:
+    """At level 1, the state in which a session ended and one file; at 0, neither."""
+    outcome = replace(result.outcome, text="") if level and result.outcome else None
+    more = bool(level) and (result.more_files_changed or len(result.files_changed) > 1)
+    return replace(result, outcome=outcome, files_changed=result.files_changed[:level], more_files_changed=more)
 
 
 def _passage(

@@ -47,7 +47,10 @@ def test_a_run_reports_every_figure_and_ignores_the_users_settings(bench, home, 
     result = json.loads(output)
     assert (code, errors, result["wrongAnswers"], result["targets"]) == (0, "", [], {})
     assert result["figures"].keys() == report.FIGURES.keys()
-    assert [row["group"] for row in result["latencies"] if row["kind"] == "overall"] == ["any", "all", "phrase"]
+    timed = [row["group"] for row in result["latencies"] if row["kind"] == "overall"]
+    assert timed[:3] == ["any", "all", "phrase"]
+    assert len(timed) == 10
+    assert {report.TARGETS[f"{tool}.p95Ms"] for tool in timed[3:]} == {100}
     assert stamps(home) == before
 
 

@@ -1,0 +1,137 @@
+"""Reads error output: which lines state the error, and which of their words stay the same when it happens again."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from chatvault.sources.text import strip_ansi
+
+MAX_LINES = 4
+_LINE_CHARS = 300
+_MAX_DETAILS = 6
+_MAX_CANDIDATES = 200
+
+_ERROR_WORD = re.compile(
+    r"error|exception|\berr\b|\bfail(?:s|ed|ure|ing)?\b|fatal|panic|denied|refused|not found|no such|no matching"
+    r"|cannot|can't|could not|couldn't|unable to|invalid|undefined|unresolved|unexpected|timed out|timeout"
+    r"|segmentation fault|abort|killed|does not exist|not (?:permitted|allowed|recognized|defined)|already in use"
+    r"|out of memory|no space left|conflict|forbidden|unauthorized|(?-i:\bE[A-Z]{4,12}\b|^E {3})"
+    r"|错误|失败|エラー|失敗|오류|ошибка",
+    re.IGNORECASE,
+)
+_STATED = re.compile(r"(?:error|exception|fatal|panic|err)(?:\[\w+\]| \w+\d)?[:!]|^E {3}", re.IGNORECASE)
+# Frames, counts and framing: they come with every error of a program, and tell none from another.
+_NOISE = re.compile(
+    r"\s*+(?:exit code:? \d+\s*$|traceback \(most|during handling of|the above exception|at \S.*(?:[):]\d*|>)\s*$"
+    r"|file \".*\", line \d|[=_-]{3}|warn(?:ing)?\b|(?:found )?\d+ (?:errors?|failed|passed)"
+    r"|npm (?:err!|error) a complete|\d*+\s*+\||note:|node\.js v)",
+    re.IGNORECASE,
+)
+_CODE = re.compile(
+    r"(?:^|:\d+[:-]|\d[:→\t])[\s+>-]{0,40}+(?:raise|throw|except|\}? ?catch|return|import|from \S+ import|class|def|if"
+    r"|with|assert|const|let|#|//)[ (]|\b(?:console|log|logger|logging|errors|fmt)\.\w+\(|\bprint\("
+)
+# Narrower than `_ERROR_WORD`, since a run that passes may well speak of errors.
+_FAILURE = re.compile(
+    r"^[ \t]{0,8}(?:Traceback \(|FAIL|--- FAIL|ERROR\b|(?:error|fatal|panic)[:\[]|npm (?:ERR!|error)|Exit code [1-9]"
+    r"|[\w.]{0,80}(?:Error|Exception)[: ]\s?[\[\w'\"])|(?<!\d)[1-9]\d{0,6} (?:failed|failing|failures?|errors?)\b"
+    r"|[:-] error\b|command not found|No such file or|Permission denied|Segmentation fault|\*\*\* \[",
+    re.MULTILINE,
+)
+_WRAPPER = re.compile(r"</?\w*error>")
+_TOKEN = re.compile(r"[^\s'\"`‘’“”()\[\]{}<>,;=|]+")
+_PLACE = re.compile(
+    r"[/\\]|localhost|:\d|[0-9a-f]{8}-[0-9a-f]{4}-|\.(?:py|[cm]?[jt]sx?|go|rs|java|kt|rb|php|c|cc|cpp|h|hpp|cs|swift|sh"
+    r"|json|ya?ml|toml|md|txt|log|html|css|sql|vue|lock|sock|com|org|net|internal|local)(?!\w|\.\w)",
+    re.IGNORECASE,
+)
+_ASCII_WORD = re.compile(r"[0-9A-Za-z_]+")
+_NAME_WITH_DIGITS = re.compile(r"[A-Z]{1,5}\d{3,5}|[A-Za-z_]*[G-Zg-z_][A-Za-z_]*\d{1,2}[A-Za-z_]*")
+_STATUS = re.compile(r"\b(?:status|code|http|errno|error|signal):? (\d{1,4})\b(?![.:]\d)", re.IGNORECASE)
+_GAP = "\0"
+
+
+class ErrorLine(NamedTuple):
+    stretches: tuple[str, ...]  # what is left between paths, numbers and ids
+    statuses: tuple[str, ...]  # such as 404, which tell errors apart although they are numbers
+
+
+class ErrorText(NamedTuple):
+    lines: list[ErrorLine]
+    details: list[str]  # file names and line numbers, which only break ties
+
+
+def read_error(text: str) -> ErrorText:
+    text = strip_ansi(text)
+    every = _WRAPPER.sub("", text).splitlines()
+    chosen: dict[ErrorLine, str] = {}
+    for line in _telling_lines(every):
+        if (stable := _stable(line)).stretches:
+            chosen.setdefault(stable, line)
+    lines = list(chosen)
+    if len(lines) > MAX_LINES:
+        lines = lines[: MAX_LINES // 2] + lines[-MAX_LINES // 2 :]
+    if not lines:
+        # All there is to go by is a path or a number.
+        return ErrorText([ErrorLine((" ".join(text.split())[:_LINE_CHARS],), ())], [])
+    around = [*(chosen[line] for line in lines), *every[:-20:-1]]
+    tokens = (token for line in around for token in _TOKEN.findall(line[:_LINE_CHARS]) if _PLACE.search(token))
+    names = dict.fromkeys(token.replace("\\", "/").rstrip("/.:").rpartition("/")[2] for token in tokens)
+    return ErrorText(lines, list(names)[:_MAX_DETAILS])
+
+
+def headline(text: str) -> str:
+    """The line that best says what went wrong."""
+    lines = list(_telling_lines(_WRAPPER.sub("", text).splitlines()))
+    return lines[-1 if "Traceback (" in text else 0] if lines else ""
+
+
+def states_error(line: str) -> bool:
+    return bool(_ERROR_WORD.search(line, 0, 4 * _LINE_CHARS)) and not is_code(line)
+
+
+def is_code(line: str) -> bool:
+    return bool(_CODE.search(line, 0, _LINE_CHARS))
+
+
+def shows_failure(output: str) -> bool:
+    return bool(_FAILURE.search(output))
+
+
+def _telling_lines(every: list[str]) -> Iterator[str]:
+    """The lines that state an error outright; else those that speak of one; else the first ones."""
+    if len(every) > 2 * _MAX_CANDIDATES:
+        every = [line for line in every if _ERROR_WORD.search(line)] or every
+        every[_MAX_CANDIDATES:-_MAX_CANDIDATES] = []
+    lines = [_window(line) for line in every if line.strip()]
+    plain = [line for line in lines if not _NOISE.match(line)] or lines
+    for pattern in (_STATED, _ERROR_WORD):
+        found = [line for line in plain if pattern.search(line) and not is_code(line)]
+        # A line such as "Error:" leaves the telling to the next.
+        if found := [line for line in found if len(_ASCII_WORD.findall(line)) != 1 or len(plain) == 1]:
+            return iter(found)
+    return islice(plain, 2)
+
+
+def _window(line: str) -> str:
+    line = line.strip()
+    if len(line) <= _LINE_CHARS:
+        return line
+    found = _ERROR_WORD.search(line)
+    start = line.rfind(" ", 0, found.start()) + 1 if found and found.start() > _LINE_CHARS // 2 else 0
+    part = line[start : start + _LINE_CHARS]
+    return part.rpartition(" ")[0] or part
+
+
+def _stable(line: str) -> ErrorLine:
+    def without_places(token: re.Match[str]) -> str:
+        return _GAP if _PLACE.search(token[0]) and token[0].lower() != "i/o" else token[0]
+
+    def without_numbers(word: re.Match[str]) -> str:
+        is_name = word[0].replace("_", "a").isalpha() or _NAME_WITH_DIGITS.fullmatch(word[0])
+        return word[0] if is_name else _GAP
+
+    stable = _ASCII_WORD.sub(without_numbers, _TOKEN.sub(without_places, line))
+    stretches = tuple(part.strip() for part in stable.split(_GAP) if sum(map(str.isalpha, part)) > 1)
+    return ErrorLine(stretches, tuple(_STATUS.findall(line)))

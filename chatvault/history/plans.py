@@ -1,0 +1,66 @@
+"""Plan documents, and the sessions that wrote them."""
+
+import os
+from collections.abc import Iterator
+
+import numpy as np
+
+from chatvault.calls.touches import CHANGES, Operation
+from chatvault.history.answers import Link, Plan
+from chatvault.history.files import find_touches
+from chatvault.history.relevance import excerpt, rank
+from chatvault.history.sessions import Sessions, beginning, shortened
+from chatvault.index.arrays import Array
+from chatvault.index.entries import Column
+from chatvault.search.filters import allowed_rows
+from chatvault.search.request import Filters
+from chatvault.sources.text import encodable
+
+_TEXT_CHARS = 400
+_READ_CHARS = 100_000
+
+
+def find_plans(sessions: Sessions, query: str, filters: Filters, notes: list[str]) -> Iterator[Plan]:
+    table, timeline = sessions.table, sessions.timeline
+    if not table.documents.any():
+        notes.append("There are no plan documents. search_conversations finds plans that were only shown in a session.")
+    allowed, times = table.documents.copy(), table[Column.UPDATED_AT]
+    if filters.since is not None:
+        allowed &= times >= filters.since
+    if filters.until is not None:
+        allowed &= times <= filters.until
+    in_project, unmatched = allowed_rows(table, Filters(project=filters.project))
+    notes += unmatched
+    spots, scores, words = rank(timeline, query, allowed, timeline.starts[:-1][allowed], notes)
+    for place in np.lexsort([*timeline.recency(spots), -scores]).tolist():
+        spot = spots.item(place)
+        path = encodable(os.fsdecode(table.entry(timeline.row(spot)).path))
+        author = _author(sessions, path, in_project)
+        if author is None and filters.project is not None:
+            note = "A plan belongs to the project of its session. Matching plans with no session in it were left out."
+            notes += [note] if note not in notes else []
+            continue
+        text = excerpt(beginning(timeline.message(spot), _READ_CHARS), words, _TEXT_CHARS)
+        plan = Plan(
+            **sessions.placement(spot),
+            path=path,
+            text=shortened(text, _TEXT_CHARS),
+            score=float(f"{scores[place]:.4g}"),
+        )
+        if author is not None:
+            session = sessions.placement(author)
+            plan.session = Link(id=session["id"], message_index=session["message_index"])
+            plan.project = session["project"]
+        yield plan
+
+
+def _author(sessions: Sessions, path: str, allowed: Array) -> int | None:
+    """The call that last wrote a plan, or else presented it, or else read it."""
+    # The folder too, so that a plan called notes.md is not linked to every project's.
+    name = "/".join((os.path.basename(os.path.dirname(path)), os.path.basename(path)))
+    latest: dict[Operation, int] = {}
+    for spot, (_, operation) in find_touches(sessions, name, set(Operation), allowed):
+        if operation in CHANGES:
+            return spot
+        latest.setdefault(operation, spot)
+    return latest.get(Operation.MENTION, latest.get(Operation.READ))

@@ -1,0 +1,56 @@
+import json
+
+from histories import found, tool_use, user, write_log
+
+PLAN = "# Cache the tokens\n\n- [ ] Rotate the signing keys\n" + "A step.\n" * 3000
+
+
+def write_plan(folder, name="brave-fox", text=PLAN):
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / f"{name}.md").write_text(text, encoding="utf-8")
+
+
+def test_a_plan_is_found_and_read_but_is_no_conversation(home, vault):
+    write_plan(home / ".claude" / "plans")
+    reply = vault.search_plans("rotating key")
+    (plan,) = reply["results"]
+    assert (plan["id"], plan["title"]) == ("claude-code:plans/brave-fox", "Cache the tokens")
+    assert "Rotate the signing keys" in plan["text"]
+    assert vault.get_conversation(plan["id"])["messages"][0]["text"].splitlines() == PLAN.splitlines()
+    assert reply["corpus"]["count"] == vault.corpus_status()["count"] == 0
+    assert found(vault, "signing") == vault.list_recent()["conversations"] == []
+    assert vault.conversation_inventory()["items"] == vault.list_recent_sessions()["results"] == []
+
+
+def test_a_plan_is_linked_to_its_session_and_project(home, vault):
+    for name in ("named", "written", "alone"):
+        write_plan(home / ".claude" / "plans", name)
+    write_log(home, "a", user("Plan"), tool_use("ExitPlanMode", {"plan": "x"}, slug="named"))
+    write_log(home, "b", tool_use("Write", {"file_path": "/u/.claude/plans/written.md"}, cwd="/code/shop"))
+    links = {plan["id"].rpartition("/")[2]: plan.get("session") for plan in vault.search_plans("keys")["results"]}
+    assert links == {
+        "named": {"id": "claude-code:a", "messageIndex": 1},
+        "written": {"id": "claude-code:b", "messageIndex": 0},
+        "alone": None,
+    }
+    reply = vault.search_plans("keys", project="shop")
+    assert [plan["project"] for plan in reply["results"]] == ["/code/shop"]
+    assert "left out" in reply["notes"][0]
+
+
+def test_a_plan_that_changes_and_grows_is_read_anew(home, vault):
+    write_plan(home / ".claude" / "plans", text=PLAN + "zebra\n" + PLAN)
+    assert vault.search_plans("zebra")["results"]
+    write_plan(home / ".claude" / "plans", text=PLAN + "okapi\n" + PLAN + "More.")
+    vault.refresh()
+    assert (len(vault.search_plans("zebra")["results"]), len(vault.search_plans("okapi")["results"])) == (0, 1)
+
+
+def test_the_plans_directory_setting(home, vault):
+    write_plan(home / "my-plans")
+    (home / ".claude").mkdir()
+    (home / ".claude" / "settings.json").write_text(json.dumps({"plansDirectory": "~/my-plans"}))
+    assert vault.search_plans("keys")["results"][0]["path"] == str(home / "my-plans" / "brave-fox.md")
+    (home / ".claude" / "settings.json").write_text('{"plansDirectory": ')
+    vault.refresh()
+    assert "plansDirectory cannot be read" in " ".join(vault.search_plans("keys")["notes"])

@@ -22,6 +22,8 @@ class Settings(Struct, frozen=True):
     max_bytes: int = 8000
     half_life_days: float = 90.0
     sort: Sort = "relevance"
+    semantic: bool | None = None  # None searches by meaning if the extra and a model are there
+    semantic_model: str | None = None  # None is the fetched one
     tools: ToolSet = "all"  # which an MCP server offers
 
 
@@ -72,7 +74,7 @@ def _read_file(path: str) -> dict[str, object]:
     # A misspelt `read_only` must not pass in silence.
     if unknown := sorted(stored.keys() - _PARSERS.keys()):
         raise VaultError(f"{path}: unknown setting {unknown[0]!r}. The settings are: {', '.join(_PARSERS)}")
-    for name in ("corpus_dir", "cache_dir"):
+    for name in ("corpus_dir", "semantic_model", "cache_dir"):
         if isinstance(folder := stored.get(name), str) and folder.lower() not in ("", "off"):
             stored[name] = os.path.join(os.path.dirname(path), os.path.expanduser(folder))
     return stored
@@ -93,6 +95,13 @@ def _switch(value: object) -> bool:
     if word not in ("1", "true", "yes", "on", "0", "false", "no", "off"):
         raise ValueError("1 or 0")
     return word in ("1", "true", "yes", "on")
+
+
+def _switch_or_auto(value: object) -> bool | None:
+    try:
+        return None if str(value).strip().lower() == "auto" else _switch(value)
+    except ValueError:
+        raise ValueError("1, 0 or auto") from None
 
 
 def _sources(value: object) -> tuple[str, ...] | None:
@@ -136,6 +145,8 @@ _PARSERS: dict[str, Callable[[object], object]] = {
     "max_bytes": _reply_size,
     "half_life_days": _days,
     "sort": _one_of(get_args(Sort)),
+    "semantic": _switch_or_auto,
+    "semantic_model": _folder,
     "tools": _one_of(get_args(ToolSet)),
 }
 SETTING_NAMES = tuple(_PARSERS)

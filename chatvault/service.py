@@ -1,19 +1,28 @@
 """Wires settings, sources, the index and the tools together, for the Python API, the server and the CLI."""
 
 from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
 
 from chatvault.config import Settings
 from chatvault.errors import CacheDamaged, VaultError
 from chatvault.index.segment import Segment
 from chatvault.ingest.keeper import Keeper, Standing
 from chatvault.search.view import View
+from chatvault.semantic.model import is_demanded, model_folder
 from chatvault.sources import open_sources
 from chatvault.tools.arguments import Arguments, parse_arguments
 from chatvault.tools.catalog import Effect, Tool, tool_named
 from chatvault.tools.context import Context
 from chatvault.tools.scans import Scans
 
+if TYPE_CHECKING:
+    from chatvault.semantic.embedder import Embedder
+    from chatvault.semantic.inquiry import Inquiry
+
 _ATTEMPTS = 3
+# How long a search waits for a few missing vectors. A one-shot command gets no second chance.
+_VECTOR_PATIENCE_SECONDS = 0.25
+_ONE_SHOT_VECTOR_PATIENCE_SECONDS = 3.0
 
 
 class Service:
@@ -33,6 +42,40 @@ class Service:
         self._max_bytes, self._auto_refresh = max_bytes, auto_refresh
         self._scans = Scans(outlive_process=one_shot)
         self._view: View | None = None
+        self._vector_patience = _ONE_SHOT_VECTOR_PATIENCE_SECONDS if one_shot else _VECTOR_PATIENCE_SECONDS
+        self._embedder: Embedder | None = None
+        if folder := model_folder(settings):
+            from chatvault.semantic import embedder
+
+            self._embedder = embedder.Embedder(folder, self.keeper.cache.folder if self.keeper.cache else None)
+
+    def refresh(self, on_embedding: Callable[[float], None] | None = None) -> None:
+        """Index every change made so far, compute its vectors, and wait for both."""
+        self.keeper.refresh()
+        heals = self.keeper.heals
+        try:
+            self._embed(on_embedding)
+        except CacheDamaged:
+            self.keeper.heal(heals)
+            self._embed(on_embedding)
+
+    def close(self, finish_merging: bool = True) -> None:
+        if self._embedder:
+            self._embedder.close()
+        self.keeper.close(finish_merging)
+
+    def _embed(self, on_progress: Callable[[float], None] | None) -> None:
+        if self._embedder and (inquiry := self._inquire(self.keeper.standing(refresh=False))):
+            inquiry.complete(on_progress)
+
+    def _inquire(self, standing: Standing) -> "Inquiry | None":
+        if self._embedder is None:
+            return None
+        from chatvault.semantic.embedder import Job
+        from chatvault.semantic.inquiry import Inquiry
+
+        job = Job(standing.snapshot, is_whole=standing.coverage is None)
+        return Inquiry(self._embedder, job, self._vector_patience, is_demanded(self.settings))
 
     def run(self, name: str, given: Mapping[str, object]) -> object:
         """A tool's result struct. Safe to call from several threads."""
@@ -66,7 +109,7 @@ class Service:
 
         max_bytes = arguments.max_bytes or self._max_bytes
         try:
-            return tool.run(Context(self.settings, self.keeper, self._scans, look, max_bytes), arguments)
+            return tool.run(Context(self.settings, self.keeper, self._scans, look, max_bytes, self._inquire), arguments)
         finally:
             # Whatever came of a file that changed during the call, result or error, is void.
             if tool.effect is Effect.READS:

@@ -34,6 +34,8 @@ class Vault:
         read_only: bool | None = None,
         half_life_days: float | None = None,
         sort: str | None = None,
+        semantic: bool | None = None,
+        semantic_model: _Folder | None = None,
         auto_refresh: bool = True,
     ) -> None:
         settings = load_settings(
@@ -43,6 +45,8 @@ class Vault:
             read_only=read_only,
             half_life_days=half_life_days,
             sort=sort,
+            semantic=semantic,
+            semantic_model=semantic_model,
         )
         self._service = Service(settings, auto_refresh=auto_refresh)
         self._closed = False
@@ -108,13 +112,13 @@ class Vault:
         return self.call("save_memory", {"text": text})
 
     def refresh(self) -> None:
-        """Index every change made so far, and wait for that."""
-        self._service.keeper.refresh()
+        """Index every change made so far, and wait for that; with the extra `semantic`, for its vectors too."""
+        self._service.refresh()
 
     def close(self) -> None:
         """Finish background work. Later calls are errors."""
         self._closed = True
-        self._service.keeper.close()
+        self._service.close()
 
     def __enter__(self) -> Self:
         return self

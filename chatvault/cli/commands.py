@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import msgspec
 
-from chatvault.cli import coding_commands, rendering
+from chatvault.cli import coding_commands, rendering, semantic
 from chatvault.cli.terminal import ProgressBar, safe_json, warn
 from chatvault.config import SETTING_NAMES, Settings, load_settings
 from chatvault.errors import UnknownTool, VaultError, quoted
@@ -60,7 +60,9 @@ def define(add: AddCommand) -> None:
     status.add_argument("--offset", type=int, metavar="N", help="skip the first N problems")
     _runs(status, "corpus_status", rendering.status)
 
-    _runs(add("index", "bring the index up to date; other commands also do so"), "corpus_status", rendering.indexed)
+    index = add("index", "bring the index up to date, as other commands also do, and wait for its vectors")
+    _runs(index, "corpus_status", rendering.indexed, refresh=True)
+    semantic.add_arguments(add("semantic", semantic.SUMMARY))
     add("tools", "describe the MCP tools and their arguments").set_defaults(run=_print_reference)
     add("mcp", "serve MCP on stdio (the default)").set_defaults(run=serve)
 
@@ -100,7 +102,7 @@ def _add_paging(parser: argparse.ArgumentParser, limit: int | None) -> None:
     parser.add_argument("--offset", type=int, metavar="N", help="skip the first N")
 
 
-def _runs(parser: argparse.ArgumentParser, tool: str, render: Render) -> None:
+def _runs(parser: argparse.ArgumentParser, tool: str, render: Render, refresh: bool = False) -> None:
     """Options are named after the tool's arguments, and pass straight through."""
 
     def run(options: argparse.Namespace) -> None:
@@ -110,7 +112,7 @@ def _runs(parser: argparse.ArgumentParser, tool: str, render: Render) -> None:
             arguments |= {"sort": arguments.pop("search_sort"), "highlight": not options.json}
         if arguments.get("error_pattern") == "-":
             arguments["error_pattern"] = sys.stdin.buffer.read().decode(errors="replace")
-        _call(options, tool, arguments, None if options.json else render)
+        _call(options, tool, arguments, None if options.json else render, refresh)
 
     parser.add_argument("--json", action="store_true", help="print the tool's JSON result")
     parser.set_defaults(run=run)
@@ -120,23 +122,33 @@ def _settings(options: argparse.Namespace) -> Settings:
     return load_settings(**{name: getattr(options, name, None) for name in SETTING_NAMES})
 
 
-def _call(options: argparse.Namespace, tool: str, arguments: dict[str, Any], render: Render | None) -> None:
+def _call(
+    options: argparse.Namespace, tool: str, arguments: dict[str, Any], render: Render | None, refresh: bool = False
+) -> None:
     from chatvault.service import Service
 
-    settings, bar = _settings(options), ProgressBar()
+    settings, bar, vector_bar = _settings(options), ProgressBar(), ProgressBar("Embedding")
     max_bytes = settings.max_bytes if "max_bytes" in options else None
     service = Service(settings, max_bytes=max_bytes, one_shot=True, on_progress=bar.update)
+
+    def on_embedding(share: float) -> None:
+        bar.close()
+        vector_bar.update(share)
+
     try:
+        if refresh:
+            service.refresh(on_embedding)
         text = msgspec.json.encode(service.run(tool, arguments)).decode()
     except BaseException:
-        service.keeper.close(finish_merging=False)
+        service.close(finish_merging=False)
         raise
     finally:
         bar.close()
+        vector_bar.close()
     try:
         _print(text, render)
     finally:
-        service.keeper.close()
+        service.close()
 
 
 def _print(text: str, render: Render | None) -> None:

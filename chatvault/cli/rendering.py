@@ -12,7 +12,7 @@ Json = dict[str, Any]
 
 def search(result: Json) -> None:
     for found in result["results"]:
-        heading(found, f"{plural(found['matchCount'], 'match', 'matches')}")
+        heading(found, "by meaning" if found.get("byMeaning") else plural(found["matchCount"], "match", "matches"))
         for name, label in (("parentId", "subagent of"), ("alsoIn", "also in")):
             if value := found.get(name):
                 print(styled(f"  {label} {one_line(', '.join(value) if isinstance(value, list) else value)}", "dim"))
@@ -101,6 +101,8 @@ def indexed(result: Json) -> None:
 def _index_size(result: Json) -> None:
     line = f"{plural(result['count'], 'conversation')} in an index of {result['index']['bytes'] / 1e6:,.1f} MB"
     print(line + (f"; the latest is from {local_time(result['lastReceivedAt'])}." if result["count"] else "."))
+    if semantic := result.get("semantic"):
+        print(f"Search by meaning covers {semantic['embedded']:,} of {plural(semantic['passages'], 'passage')}.")
 
 
 def heading(found: Json, *details: str) -> None:
@@ -117,7 +119,8 @@ def excerpt(shown: Json) -> None:
         pieces += safe(text[done:start]), styled(text[start:end], "match")
         done = end
     body = "".join(pieces) + safe(text[done:].rstrip()) + ("…" if shown.get("truncated") else "")
-    label = one_line(f"#{shown['messageIndex']} {shown.get('tool') or shown['role']}:")
+    how = " (by meaning)" if shown.get("byMeaning") else ""
+    label = one_line(f"#{shown['messageIndex']} {shown.get('tool') or shown['role']}{how}:")
     print(f"  {styled(label, 'dim')} {textwrap.indent(body, '    ').lstrip()}")
 
 

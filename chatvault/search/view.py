@@ -14,6 +14,7 @@ from chatvault.model import Conversation, Message
 from chatvault.search.engine import search
 from chatvault.search.filters import allowed_rows
 from chatvault.search.forks import Forks
+from chatvault.search.fusion import Sense
 from chatvault.search.inventory import Inventory
 from chatvault.search.ordering import best_first
 from chatvault.search.request import Filters, Page, Request
@@ -56,8 +57,8 @@ class View:
     def inventory(self) -> Inventory:
         return Inventory(self.snapshot)
 
-    def search(self, request: Request) -> Page:
-        return search(self.snapshot, self._forks, request)
+    def search(self, request: Request, sense: Sense | None = None) -> Page:
+        return search(self.snapshot, self._forks, request, sense)
 
     def by_time(self, filters: Filters, oldest_first: bool, offset: int, limit: int) -> Listed:
         allowed, notes = allowed_rows(self._table, filters)

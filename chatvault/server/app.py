@@ -43,7 +43,7 @@ class App:
 
     def close(self) -> None:
         if self._service:
-            self._service.keeper.close(finish_merging=False)
+            self._service.close(finish_merging=False)
 
     def _open(self) -> "Service":
         with self._opening:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from chatvault.config import Settings
@@ -16,6 +17,9 @@ from chatvault.tools.scans import Scans
 
 _histories: WeakKeyDictionary[View, History] = WeakKeyDictionary()
 
+if TYPE_CHECKING:
+    from chatvault.semantic.inquiry import Inquiry
+
 
 class Context:
     def __init__(
@@ -25,9 +29,10 @@ class Context:
         scans: Scans,
         look: Callable[[], tuple[Standing, View]],
         max_bytes: int | None,
+        inquire: Callable[[Standing], "Inquiry | None"],
     ) -> None:
         self.settings, self.keeper, self.scans, self.max_bytes = settings, keeper, scans, max_bytes
-        self._look = look
+        self._look, self._inquire = look, inquire
 
     @cached_property
     def _seen(self) -> tuple[Standing, View]:
@@ -45,6 +50,11 @@ class Context:
     @property
     def history(self) -> History:
         return _histories.setdefault(self.view, History(self.view.snapshot))
+
+    @cached_property
+    def meaning(self) -> "Inquiry | None":
+        """None if search by meaning is off."""
+        return self._inquire(self.standing)
 
     @cached_property
     def corpus(self) -> Corpus:

@@ -55,6 +55,7 @@ class SearchArguments(Filtered, kw_only=True):
 
 class Passage(Excerpt, kw_only=True):
     highlights: list[tuple[int, int]] = []
+    by_meaning: bool = False
     context: list[Excerpt] = []
 
 
@@ -76,6 +77,7 @@ class Result(Record, kw_only=True):
     also_in_total: int | None = None  # if there are more than are listed
     score: float
     match_count: int
+    by_meaning: bool = False
     snippets: list[Passage]
     outcome: SessionOutcome | None = None
     files_changed: list[str] = []  # the latest first
@@ -107,7 +109,8 @@ def search_conversations(context: Context, arguments: SearchArguments) -> Search
             arguments.limit,
             settings.half_life_days,
             arguments.explain,
-        )
+        ),
+        context.meaning.nearness if context.meaning else None,
     )
     found = len(page.matches)
     conversations = [context.view.conversation(match.row) for match in page.matches]
@@ -120,6 +123,7 @@ def search_conversations(context: Context, arguments: SearchArguments) -> Search
                 built[match.row, text_bytes] = _result(context, arguments, match, conversation, text_bytes)
             results.append(built[match.row, text_bytes])
         notes = [*page.notes, *context.notes, *past_end_notes(offset, page.total)]
+        notes += context.meaning.notes if context.meaning else []
         notes += title_notes(conversations[:count], max_bytes)
         if any(len(result.snippets) > snippets for result in results):
             results = [replace(result, snippets=result.snippets[:snippets]) for result in results]
@@ -184,6 +188,7 @@ def _result(
         also_in_total=len(match.copies) if len(match.copies) > _LISTED_COPIES else None,
         score=float(f"{match.score:.7g}" if match.score.is_integer() else f"{match.score:.4g}"),
         match_count=match.count,
+        by_meaning=match.by_meaning,
         snippets=[_passage(context, arguments, match.row, snippet, text_bytes) for snippet in match.snippets],
         explanation=match.explanation,
     )
@@ -204,7 +209,7 @@ def _passage(
         stored = next(context.view.messages(row, index))
         # If it has to be cut, what stays must show the hit.
         start = snippet.text_offset if text_bytes is not None and stored.size > text_bytes else 0
-        return Passage(**asdict(excerpt_of(stored, start, text_bytes)))
+        return Passage(**asdict(excerpt_of(stored, start, text_bytes)), by_meaning=snippet.by_meaning)
     passage = Passage(
         message_index=index,
         role=snippet.message.role,
@@ -212,6 +217,7 @@ def _passage(
         text=snippet.text,
         text_offset=snippet.text_offset if snippet.text_offset > _FAR_BYTES else 0,
         highlights=snippet.highlights if arguments.highlight else [],
+        by_meaning=snippet.by_meaning,
     )
     if arguments.detail_level == "detailed":
         around = islice(context.view.messages(row, max(0, index - 1)), 3 if index else 2)

@@ -33,18 +33,41 @@ class IndexStatus(Record, kw_only=True):
     cache_dir: str | None
 
 
+class SemanticStatus(Record, kw_only=True):
+    model: str
+    complete: bool
+    progress: float
+    passages: int
+    embedded: int
+    bytes: int
+
+
 class StatusReply(Record, kw_only=True):
     last_received_at: str | None
     count: int
     sources: list[SourceStatus]
     indexing: Indexing
     index: IndexStatus
+    semantic: SemanticStatus | None = None
     read_only: bool
     unreadable_files: int
     damaged_places: int
     problems: list[health.Trouble]
     next_offset: int | None = None
     notes: list[str] = []
+
+
+def _semantic_status(context: Context) -> SemanticStatus | None:
+    if context.meaning is None or (coverage := context.meaning.coverage()) is None:
+        return None
+    return SemanticStatus(
+        model=encodable(context.meaning.model_folder),
+        complete=coverage.embedded == coverage.pieces and context.standing.coverage is None,
+        progress=1000 * coverage.embedded // coverage.pieces / 1000 if coverage.pieces else 1.0,
+        passages=coverage.pieces,
+        embedded=coverage.embedded,
+        bytes=coverage.bytes,
+    )
 
 
 def corpus_status(context: Context, arguments: StatusArguments) -> StatusReply:
@@ -56,6 +79,8 @@ def corpus_status(context: Context, arguments: StatusArguments) -> StatusReply:
     counts = view.counts_by_source()
     damaged_places = sum(view.entry(row).problem_count for row in view.troubled(Flag.DAMAGED))
     segments = standing.snapshot.segments
+    semantic = _semantic_status(context)
+    notes = [*health.index_notes(standing), *(context.meaning.notes if context.meaning else ())]
 
     def reply(count: int) -> StatusReply:
         cut = count < len(problems)
@@ -75,12 +100,13 @@ def corpus_status(context: Context, arguments: StatusArguments) -> StatusReply:
                 bytes=sum(len(segment.buffer) for segment in segments),
                 cache_dir=encodable(keeper.cache.folder) if keeper.cache else None,
             ),
+            semantic=semantic,
             read_only=context.settings.read_only,
             unreadable_files=health.unreadable_count(standing, view),
             damaged_places=damaged_places,
             problems=problems[:count],
             next_offset=offset + count if cut else None,
-            notes=[*health.index_notes(standing), *([cut_note(count, "problems", offset + count)] if cut else [])],
+            notes=[*notes, *([cut_note(count, "problems", offset + count)] if cut else [])],
         )
 
     return fitted(reply, min(1, len(problems)), len(problems), context.max_bytes)

@@ -139,7 +139,8 @@ def _explained(score: float, explanation: Json) -> str:
     parts = " + ".join(f"{name} {value}" for name, value in explanation["parts"].items())
     factors = "".join(f" × {name} {value}" for name, value in explanation["factors"].items())
     words = ", ".join(f"{one_line(word)} {count}" for word, count in explanation["words"].items())
-    return f"score {score:g}{f' = ({parts})' if parts else ''}{factors}; {explanation['question']} question; found: {words}"
+    total = f"{score:g} = ({parts})" if parts else f"{score:g}"
+    return f"score {total}{factors}; {explanation['question']} question; found: {words}"
 
 
 def _nothing(result: Json) -> None:

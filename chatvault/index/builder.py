@@ -90,8 +90,8 @@ class SegmentBuilder:
         message_passages = offsets(join(self._word_counts, np.int64) // PASSAGE_WORDS + 1)
         passage_runs, passage_weights = self._write_columns(sections, message_passages)
         self._add_labels(message_passages)
-        addresses, counts = self._sort_postings(self._vocabulary.write(sections))
-        write_postings(sections, addresses, counts, passage_runs, passage_weights)
+        rows, parts = self._vocabulary.write(sections)
+        write_postings(sections, *self._sort_postings(rows), parts, passage_runs, passage_weights)
         return sections.finish()
 
     def _continues_last_run(self, owner: int, first_index: int) -> bool:

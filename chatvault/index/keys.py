@@ -3,18 +3,22 @@
 Rows are padded with zeros and kept in one table per width, so a short word does not pay for a long one.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from hashlib import blake2b
+from typing import Self
 
 import numpy as np
 
-from chatvault.index.arrays import Array, changes, join
-from chatvault.index.sections import SectionReader, SectionWriter
+from chatvault.index.arrays import Array, changes
+from chatvault.index.sections import SectionWriter
 
-WIDTHS = (8, 16, 24, 32, 48, 64)
+WIDTHS = (8, 12, 16, 20, 24, 32, 48, 64)
 MAX_KEY = WIDTHS[-1]
-_TABLE_OF_LENGTH = np.searchsorted(WIDTHS, np.arange(MAX_KEY + 2)).astype(np.uint8)
-_MASKS = {width: np.tril(np.full((width + 1, width), 255, np.uint8), -1).view(np.uint64) for width in WIDTHS}
+_TABLE_OF_LENGTH = [bisect_left(WIDTHS, length) for length in range(MAX_KEY + 1)]
+_MASKS = {
+    width: np.tril(np.full((width + 1, width), 255, np.uint8), -1).view(np.uint64) for width in range(8, MAX_KEY + 1, 8)
+}
 _MULTIPLIER = 0x9E3779B97F4A7C15
 PADDING = bytes(MAX_KEY)
 
@@ -26,8 +30,8 @@ def shortened(key: bytes) -> bytes:
     return b"%b#%b" % (key[:31].decode(errors="ignore").encode(), blake2b(key, digest_size=16).hexdigest().encode())
 
 
-def load_rows(padded: bytes, starts: Array, lengths: Array) -> Iterator[tuple[Array, Array]]:
-    """For each width, which of the spans have it and their rows, as 64-bit integers.
+def load_rows(padded: bytes, starts: Array, lengths: Array, widths: Sequence[int]) -> Iterator[tuple[Array, Array]]:
+    """For each width, the first being 8, which of the spans have it and their rows, as 64-bit integers.
 
     `padded` ends in `PADDING`. Spans longer than `MAX_KEY` are left out.
     """
@@ -35,10 +39,10 @@ def load_rows(padded: bytes, starts: Array, lengths: Array) -> Iterator[tuple[Ar
     chosen = short.nonzero()[0]
     yield chosen, _rows(padded, starts.take(chosen), lengths.take(chosen), 8)
     longer = (~short).nonzero()[0]
-    tables = _TABLE_OF_LENGTH.take(lengths.take(longer), mode="clip")
-    for table, width in enumerate(WIDTHS[1:], 1):
-        chosen = longer.compress(tables == table)
-        yield chosen, _rows(padded, starts.take(chosen), lengths.take(chosen), width)
+    for width in widths[1:]:
+        fits = lengths.take(longer) <= width
+        chosen, longer = longer.compress(fits), longer.compress(~fits)
+        yield chosen, _rows(padded, starts.take(chosen), lengths.take(chosen), width + -width % 8)
 
 
 def _rows(padded: bytes, starts: Array, lengths: Array, width: int) -> Array:
@@ -95,7 +99,7 @@ def write_keys(
     """Store the spans as sorted keys and return each span's row. Equal spans share one, unless marked `apart`."""
     row_of_span = np.empty(len(starts), np.int64)
     firsts = [0]
-    for width, (chosen, rows) in zip(WIDTHS, load_rows(padded, starts, lengths), strict=True):
+    for width, (chosen, rows) in zip(WIDTHS, load_rows(padded, starts, lengths, WIDTHS), strict=True):
         order = _byte_order(rows)
         chosen, rows = chosen.take(order), rows.take(order, axis=0)
         new = np.ones(len(rows), bool)
@@ -105,7 +109,7 @@ def write_keys(
             new[1:] |= apart[chosen[:-1]]
         row_of_span[chosen] = new.cumsum() + (firsts[-1] - 1)
         kept = rows.compress(new, axis=0)
-        sections.add(f"{name}.{width}", kept.view(f"S{width}"))
+        sections.add(f"{name}.{width}", _as_stored(kept.view(f"S{kept.shape[1] * 8}").ravel().astype(f"S{width}")))
         firsts.append(firsts[-1] + len(kept))
     sections.add(f"{name}.firsts", np.array(firsts))
     return row_of_span
@@ -123,41 +127,36 @@ def _byte_order(rows: Array) -> Array:
     return order
 
 
+def _as_stored(strings: Array) -> Array:
+    """Keys of eight bytes become integers in the same order, which are searched several times faster."""
+    return strings.view(">u8").astype("<u8") if strings.itemsize == 8 else strings
+
+
+def as_strings(stored: Array) -> Array:
+    return stored.astype(">u8").view("S8") if stored.itemsize == 8 else stored
+
+
 class Wanted:
     """Keys to look up, arranged once for the tables of every segment."""
 
     def __init__(self, keys: Sequence[bytes]) -> None:
         places: dict[int, list[int]] = {}
-        for place, key in enumerate(keys):
-            places.setdefault(_TABLE_OF_LENGTH.item(len(key)), []).append(place)
-        self.tables = [
-            (table, np.array([keys[place] for place in chosen], f"S{WIDTHS[table]}"))
-            for table, chosen in places.items()
-        ]
-        # `KeyReader.find` answers in this order.
+        for place in sorted(range(len(keys)), key=keys.__getitem__):
+            places.setdefault(_TABLE_OF_LENGTH[len(keys[place])], []).append(place)
+        # Each table's number and width, and for each key the bounds between which its rows lie.
+        self.tables: list[tuple[int, int, Array]] = []
+        for table, chosen in places.items():
+            bounds = np.array([keys[place] for place in chosen], f"S{WIDTHS[table]}").repeat(2)
+            bounds.view(np.uint8)[2 * WIDTHS[table] - 1 :: 2 * WIDTHS[table]] += 1  # UTF-8 has no byte 255
+            self.tables.append((table, WIDTHS[table], _as_stored(bounds)))
         self.order = np.array([place for chosen in places.values() for place in chosen], np.int64)
 
-
-class KeyReader:
-    def __init__(self, sections: SectionReader, name: str) -> None:
-        self._sections = sections
-        self._names = [f"{name}.{width}" for width in WIDTHS]
-        self._firsts: list[int] = sections[f"{name}.firsts"].tolist()
-
-    def find(self, wanted: Wanted) -> tuple[Array, Array]:
-        """For each key in `wanted.order`, its first row and how many rows hold it."""
-        firsts, counts = [], []
-        for table, keys in wanted.tables:
-            rows = self._sections[self._names[table]]
-            first = rows.searchsorted(keys)
-            firsts.append(first + self._firsts[table])
-            counts.append(rows.searchsorted(keys, "right") - first)
-        return join(firsts, np.int64), join(counts, np.int64)
-
-    def with_prefix(self, prefix: bytes, shortest: int = 0, longest: int = MAX_KEY) -> Iterator[tuple[int, Array]]:
-        """For each table that holds keys of such lengths, the first row with this prefix and the keys that have it."""
-        for table in range(_TABLE_OF_LENGTH.item(max(shortest, len(prefix))), _TABLE_OF_LENGTH.item(longest) + 1):
-            rows = self._sections[self._names[table]]
-            bounds = np.array([prefix, prefix.ljust(WIDTHS[table], b"\xff")], rows.dtype)
-            first, end = int(rows.searchsorted(bounds[0])), int(rows.searchsorted(bounds[1], "right"))
-            yield self._firsts[table] + first, rows[first:end]
+    @classmethod
+    def prefix(cls, prefix: bytes, shortest: int = 0, longest: int = MAX_KEY) -> Self:
+        """Every key that begins so, in the tables that hold keys of such lengths."""
+        wanted = cls([])
+        for table in range(_TABLE_OF_LENGTH[max(shortest, len(prefix))], _TABLE_OF_LENGTH[longest] + 1):
+            bounds = np.array([prefix, prefix[:-1] + bytes([prefix[-1] + 1])], f"S{WIDTHS[table]}")
+            wanted.tables.append((table, WIDTHS[table], _as_stored(bounds)))
+        wanted.order = np.zeros(len(wanted.tables), np.int64)
+        return wanted

@@ -5,105 +5,99 @@ empty between messages. So the next word is always at the next address, a phrase
 `address >> 8` is the passage that ranking scores.
 
 A common word's addresses are a roaring bitmap. It also has a *tally*, its count in each run, so that conversations
-can be matched and counted without visiting every occurrence. A rare word's addresses are a plain array.
+can be matched and counted without visiting every occurrence; so has a common part of identifiers. A rare word's
+addresses are a plain array.
 """
 
-import numpy as np
-from pyroaring import BitMap
+from typing import NamedTuple
 
-from chatvault.index.arrays import Array, join, narrowed, offsets, ranges, to_bitmap
-from chatvault.index.blocks import Blobs, write_blobs
-from chatvault.index.sections import SectionReader, SectionWriter
+import numpy as np
+
+from chatvault.index.arrays import Array, changes, join, narrowed, offsets, ranges, to_bitmap
+from chatvault.index.blocks import write_blobs
+from chatvault.index.sections import SectionWriter
+from chatvault.index.weights import WEIGHT_STEP
 
 POSITION_BITS = 8
 PASSAGE_WORDS = 1 << POSITION_BITS
 # Below this many occurrences in a segment, a bitmap's headers cost more than it saves.
 COMMON = 768
+# The rare words of this many rows have fewer than 2^16 addresses, so a start within the group takes two bytes.
+ROW_GROUP_BITS = 6
 # A tally that is nearly as long as the addresses spares nothing.
 _MIN_OCCURRENCES_PER_RUN = 3
 
 
+class Parts(NamedTuple):
+    """For each part of an identifier, the rows of the words that have it."""
+
+    starts: Array
+    holders: Array
+
+
 def write_postings(
-    sections: SectionWriter, addresses: Array, counts: Array, passage_runs: Array, passage_weights: Array
+    sections: SectionWriter, addresses: Array, counts: Array, parts: Parts, passage_runs: Array, passage_weights: Array
 ) -> None:
     """`addresses` are sorted by row and then by address; `counts` says how many each row has."""
     is_common = counts >= COMMON
-    rare = addresses.compress((~is_common).repeat(counts))
-    sections.add("rare.starts", narrowed(offsets(np.where(is_common, 0, counts))))
-    sections.add("rare.low", rare.astype(np.uint16))
-    sections.add("rare.high", narrowed(rare >> 16))
+    rare_starts = offsets(np.where(is_common, 0, counts))
+    groups = rare_starts[:: 1 << ROW_GROUP_BITS]
+    sections.add("rare.groups", narrowed(groups))
+    sections.add(
+        "rare.starts", (rare_starts - groups.repeat(1 << ROW_GROUP_BITS)[: len(rare_starts)]).astype(np.uint16)
+    )
+    _write_split(sections, "rare.addresses", addresses.compress((~is_common).repeat(counts)))
+    sections.add("parts.starts", narrowed(parts.starts))
+    _write_split(sections, "parts.holders", parts.holders)
 
-    starts, rows = offsets(counts), is_common.nonzero()[0]
-    bitmaps, tally_runs, tally_counts, tally_weights = [], [], [], []
+    starts, tallies, bitmaps = offsets(counts), _TallyWriter(passage_runs, passage_weights), []
+    rows = is_common.nonzero()[0]
     for row in rows.tolist():
         own = addresses[starts[row] : starts[row + 1]]
         bitmap = to_bitmap(own)
         bitmap.run_optimize()
         bitmaps.append(bitmap.serialize())
-        passages = np.right_shift(own, POSITION_BITS, dtype=np.int64)
-        runs = passage_runs.take(passages)
-        firsts = np.concatenate(([0], (runs[1:] != runs[:-1]).nonzero()[0] + 1))
-        if len(own) < _MIN_OCCURRENCES_PER_RUN * len(firsts):
-            firsts = firsts[:0]
-        tally_runs.append(runs.take(firsts))
-        tally_counts.append(np.diff(firsts, append=len(own)))
-        tally_weights.append(np.add.reduceat(passage_weights.take(passages), firsts))
+        tallies.add(own, is_sorted=True)
+    part_counts = np.diff(offsets(counts.take(parts.holders)).take(parts.starts))
+    part_rows = (part_counts >= 2 * COMMON).nonzero()[0]
+    for row in part_rows.tolist():
+        holders = parts.holders[parts.starts[row] : parts.starts[row + 1]]
+        tallies.add(addresses.take(ranges(starts.take(holders), counts.take(holders))), is_sorted=False)
     write_blobs(sections, "common", bitmaps)
-    sections.add("common.rows", rows)
-    sections.add("common.counts", counts[rows])
-    sections.add("tally.starts", offsets(np.array([len(runs) for runs in tally_runs], np.int64)))
-    sections.add("tally.runs", narrowed(join(tally_runs, np.int64)))
-    sections.add("tally.counts", narrowed(join(tally_counts, np.int64)))
-    # Ranking saturates long before half precision does.
-    sections.add("tally.weights", join(tally_weights, np.float32).clip(max=60_000).astype(np.float16))
+    sections.add("common.rows", np.concatenate((rows, part_rows | 1 << 32)))
+    sections.add("common.counts", np.concatenate((counts[rows], part_counts[part_rows])))
+    tallies.write(sections)
 
 
-class PostingsReader:
-    def __init__(self, sections: SectionReader) -> None:
-        self._sections = sections
-        self._starts = sections["rare.starts"]
-        self._bitmaps = Blobs.open(sections, "common")
+def _write_split(sections: SectionWriter, name: str, values: Array) -> None:
+    """In two arrays, which take three bytes a value wherever that is enough."""
+    sections.add(f"{name}.low", values.astype(np.uint16))
+    sections.add(f"{name}.high", narrowed(values >> 16))
 
-    def rare_counts(self, rows: Array) -> Array:
-        """How many addresses each row has in the plain arrays: none if the word is common."""
-        counts: Array = np.subtract(self._starts.take(rows + 1), self._starts.take(rows), dtype=np.int64)
-        return counts
 
-    def rare_addresses(self, rows: Array, counts: Array) -> Array:
-        places = ranges(self._starts.take(rows), counts)
-        addresses: Array = np.left_shift(self._sections["rare.high"].take(places), 16, dtype=np.int64)
-        addresses |= self._sections["rare.low"].take(places)
-        return addresses
+class _TallyWriter:
+    def __init__(self, passage_runs: Array, passage_weights: Array) -> None:
+        # Run and weight in one number, so that each occurrence needs one look-up.
+        self._packed = passage_runs.astype(np.uint32) << 8 | np.rint(passage_weights / WEIGHT_STEP).astype(np.uint32)
+        self._runs: list[Array] = []
+        self._counts: list[Array] = []
+        self._means: list[Array] = []
 
-    def common_numbers(self, rows: Array) -> Array:
-        """The numbers by which the methods below know these common rows."""
-        return self._sections["common.rows"].searchsorted(rows)
+    def add(self, addresses: Array, is_sorted: bool) -> None:
+        packed = self._packed.take(np.right_shift(addresses, POSITION_BITS, dtype=np.intp))
+        if not is_sorted:
+            packed.sort()
+        runs = packed >> 8
+        firsts = changes(runs).nonzero()[0]
+        if len(addresses) < _MIN_OCCURRENCES_PER_RUN * len(firsts):
+            firsts = firsts[:0]
+        counts = np.diff(firsts, append=len(addresses))
+        self._runs.append(runs.take(firsts))
+        self._counts.append(counts)
+        self._means.append(np.rint(np.add.reduceat(packed & 255, firsts, dtype=np.int64) / counts))
 
-    def bitmap(self, number: int) -> BitMap:
-        return BitMap.deserialize(self._bitmaps[number])  # type: ignore[arg-type]  # any buffer will do
-
-    def tally(self, number: int) -> tuple[Array, Array, Array] | None:
-        """The runs that hold a common word, its count in each, and that count weighted by kind of message."""
-        sections = self._sections
-        start, end = sections["tally.starts"][number : number + 2].tolist()
-        if start == end:
-            return None
-        return (
-            sections["tally.runs"][start:end],
-            sections["tally.counts"][start:end],
-            sections["tally.weights"][start:end],
-        )
-
-    def count(self, rows: Array) -> Array:
-        """How often each row's word occurs."""
-        counts = self.rare_counts(rows)
-        common = counts == 0
-        counts[common] = self._sections["common.counts"].take(self.common_numbers(rows[common]))
-        return counts
-
-    def union(self, rows: Array) -> BitMap:
-        counts = self.rare_counts(rows)
-        bitmaps = [self.bitmap(number) for number in self.common_numbers(rows[counts == 0]).tolist()]
-        if len(bitmaps) < len(rows):
-            bitmaps.append(to_bitmap(np.sort(self.rare_addresses(rows, counts))))
-        return bitmaps[0] if len(bitmaps) == 1 else BitMap.union(BitMap(), *bitmaps)
+    def write(self, sections: SectionWriter) -> None:
+        sections.add("tally.starts", offsets(np.array([len(runs) for runs in self._runs], np.int64)))
+        sections.add("tally.runs", narrowed(join(self._runs, np.int64)))
+        sections.add("tally.counts", narrowed(join(self._counts, np.int64)))
+        sections.add("tally.means", join(self._means, np.uint8))

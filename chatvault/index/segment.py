@@ -3,13 +3,10 @@
 from functools import cached_property
 
 import msgspec
-import numpy as np
+from pyroaring import BitMap
 
-from chatvault.index.arrays import Array, join, ranges
-from chatvault.index.blocks import BlockReader
+from chatvault.index.blocks import Blobs, BlockReader
 from chatvault.index.entries import EntryReader
-from chatvault.index.keys import KeyReader, Wanted
-from chatvault.index.postings import PostingsReader
 from chatvault.index.sections import Buffer, SectionReader
 from chatvault.model import Image, Kind, Message, ToolCall, ToolResult
 
@@ -33,40 +30,20 @@ class Segment:
         """Raise `CacheDamaged` if the buffer may have changed. Bytes in memory cannot."""
 
     @cached_property
-    def words(self) -> KeyReader:
-        return KeyReader(self.columns, "words")
-
-    @cached_property
-    def postings(self) -> PostingsReader:
-        return PostingsReader(self.columns)
-
-    @cached_property
     def text(self) -> BlockReader:
         return BlockReader.open(self.columns, "text")
-
-    @cached_property
-    def _parts(self) -> KeyReader:
-        return KeyReader(self.columns, "parts")
 
     @cached_property
     def _details(self) -> BlockReader:
         return BlockReader.open(self.columns, "details")
 
-    def word_rows(self, wanted: Wanted) -> tuple[Array, Array]:
-        """The rows of these words, and for each row the place of its key."""
-        firsts, counts = self.words.find(wanted)
-        return ranges(firsts, counts), wanted.order.repeat(counts)
+    @cached_property
+    def _bitmaps(self) -> Blobs:
+        return Blobs.open(self.columns, "common")
 
-    def holder_rows(self, wanted: Wanted) -> tuple[Array, Array]:
-        """The rows of the identifiers that have these parts, and for each row the place of its key."""
-        firsts, counts = self._parts.find(wanted)
-        starts = self.columns["parts.starts"]
-        lengths = np.subtract(starts.take(firsts + counts), starts.take(firsts), dtype=np.int64)
-        holders = self.columns["parts.holders"].take(ranges(starts.take(firsts), lengths))
-        return holders.astype(np.int64), wanted.order.repeat(lengths)
-
-    def prefix_rows(self, prefix: bytes) -> Array:
-        return join([np.arange(first, first + len(keys)) for first, keys in self.words.with_prefix(prefix)], np.int64)
+    def bitmap(self, number: int) -> BitMap:
+        # Loading is a copy, and quick enough that a cache of bitmaps would not repay its memory.
+        return BitMap.deserialize(self._bitmaps[number])  # type: ignore[arg-type]  # any buffer will do
 
     def message(self, number: int, text: str | None = None) -> Message:
         """A whole message; or, given `text`, one whose own text stays unread."""

@@ -12,6 +12,7 @@ from pyroaring import FrozenBitMap
 
 from chatvault.index.arrays import Array, from_bitmap, join
 from chatvault.index.entries import Column
+from chatvault.index.reading import Reader
 from chatvault.index.segment import TITLE_INDEX, Segment
 from chatvault.index.table import Table
 
@@ -42,6 +43,10 @@ class Snapshot:
         is_live = np.zeros(self.serial_limit, bool)
         is_live[from_bitmap(self.live)] = True
         return Table(self.segments, is_live)
+
+    @cached_property
+    def reader(self) -> Reader:
+        return Reader(self.segments, self.run_bases, self.passage_bases)
 
     def _column(self, name: str, dtype: DTypeLike) -> Array:
         return join([segment.columns[name] for segment in self.segments], dtype)

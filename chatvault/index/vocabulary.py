@@ -7,12 +7,14 @@ dictionary leads from a part to the rows of the identifiers that hold it, so par
 
 import numpy as np
 
-from chatvault.index.arrays import Array, distinct, join, narrowed, offsets
+from chatvault.index.arrays import Array, distinct, join, offsets
 from chatvault.index.identifiers import find_parts
-from chatvault.index.keys import MAX_KEY, PADDING, WIDTHS, group_rows, load_rows, shortened, write_keys
+from chatvault.index.keys import MAX_KEY, PADDING, group_rows, load_rows, shortened, write_keys
+from chatvault.index.postings import Parts
 from chatvault.index.sections import SectionWriter
 from chatvault.index.words import fold
 
+_WIDTHS = (8, 16, 32, MAX_KEY)  # fewer than are stored, since each costs calls in every batch
 _LONGEST_IDENTIFIER = 200
 
 
@@ -25,7 +27,7 @@ class VocabularyWriter:
     def __init__(self) -> None:
         self._count = 0
         # For each width, the distinct rows of each batch with the first of their numbers.
-        self._batches: list[list[tuple[int, Array]]] = [[] for _ in WIDTHS]
+        self._batches: list[list[tuple[int, Array]]] = [[] for _ in _WIDTHS]
         self._long_words: dict[bytes, int] = {}
         self._ready_keys: dict[bytes, int] = {}
 
@@ -33,7 +35,7 @@ class VocabularyWriter:
         """A provisional number for each word, which `write` maps to a row."""
         lengths = ends - starts
         numbers = np.empty(len(starts), np.int32)
-        for batches, (chosen, rows) in zip(self._batches, load_rows(padded, starts, lengths), strict=True):
+        for batches, (chosen, rows) in zip(self._batches, load_rows(padded, starts, lengths, _WIDTHS), strict=True):
             if len(chosen):
                 spellings, local = group_rows(rows)
                 numbers[chosen] = local + self._count
@@ -56,8 +58,8 @@ class VocabularyWriter:
         self._count += number == self._count
         return number
 
-    def write(self, sections: SectionWriter) -> Array:
-        """Write both dictionaries, and return the row of each provisional number."""
+    def write(self, sections: SectionWriter) -> tuple[Array, Parts]:
+        """Write the keys of both dictionaries. Returns the row of each provisional number, and the parts' holders."""
         spelling_of_number = np.empty(self._count, np.int32)
         text, starts, lengths = self._spellings(spelling_of_number)
         part_starts, part_ends, humps = find_parts(text)
@@ -72,16 +74,14 @@ class VocabularyWriter:
         part_rows = write_keys(sections, "parts", *_folded(text, part_starts, part_ends - part_starts, []))
         holders = row_of_spelling.take(starts.searchsorted(part_starts, "right") - 1)
         links = distinct(part_rows << 32 | holders)
-        sections.add("parts.starts", narrowed(offsets(np.bincount(links >> 32))))
-        sections.add("parts.holders", links.astype(np.uint32))
-        rows: Array = row_of_spelling.astype(np.uint32).take(spelling_of_number)
-        return rows
+        parts = Parts(offsets(np.bincount(links >> 32)), links & 0xFFFFFFFF)
+        return row_of_spelling.astype(np.uint32).take(spelling_of_number), parts
 
     def _spellings(self, spelling_of_number: Array) -> tuple[bytes, Array, Array]:
         """The distinct spellings in one text, with zeros between them. Fills `spelling_of_number`."""
         pieces, starts, lengths = [], [], []
         count = size = 0
-        for width, batches in zip(WIDTHS, self._batches, strict=True):
+        for width, batches in zip(_WIDTHS, self._batches, strict=True):
             if not batches:
                 continue
             spellings, local = group_rows(np.concatenate([rows for _, rows in batches]))

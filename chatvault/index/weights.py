@@ -16,3 +16,4 @@ _WEIGHTS = {
     Kind.TITLE: 1.3,
 }
 KIND_WEIGHTS = np.array([_WEIGHTS[kind] for kind in Kind], np.float32)
+WEIGHT_STEP = 0.01  # a tally keeps a weight in one byte

@@ -1,5 +1,6 @@
 """Every occurrence of a query's terms in the conversations that may be searched."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -7,10 +8,11 @@ from pyroaring import BitMap
 
 from chatvault.index.arrays import Array, changes, from_bitmap, join
 from chatvault.index.postings import POSITION_BITS
+from chatvault.index.reading import Rows
 from chatvault.index.snapshot import Snapshot
-from chatvault.index.weights import KIND_WEIGHTS
-from chatvault.search.lookup import Lookup
-from chatvault.search.terms import Role, Terms
+from chatvault.index.weights import KIND_WEIGHTS, WEIGHT_STEP
+from chatvault.search.lookup import find_rows, find_sequence
+from chatvault.search.terms import Look, Role, Terms
 
 _DENSE_LIMIT = 400_000
 
@@ -30,6 +32,10 @@ class Occurrences(NamedTuple):
     def where(self, mask: Array) -> "Occurrences":
         return Occurrences(self.addresses.compress(mask), self.probes.compress(mask))
 
+    @staticmethod
+    def joined(several: Sequence["Occurrences"]) -> "Occurrences":
+        return several[0] if len(several) == 1 else Occurrences(*map(np.concatenate, zip(*several, strict=True)))
+
 
 class Totals(NamedTuple):
     """One item for each term and each conversation that holds it."""
@@ -40,80 +46,85 @@ class Totals(NamedTuple):
     weights: Array  # the count, weighted by kind of message and by exactness
 
 
-class _Common(NamedTuple):
-    home: int
-    number: int
-    probe: int
-
-
 class Hits:
-    """Rare words are loaded at once. A common word is counted by its tally, and loaded only where it is asked for."""
+    """Rare words are loaded at once. What is common is counted by its tally, and loaded only where it is asked for."""
 
     def __init__(self, snapshot: Snapshot, query: Terms, allowed: Array) -> None:
         self.snapshot = snapshot
         self.terms = query.terms
         self.roles = np.array([term.role for term in query.terms])
+        self.telling_terms = np.array([not term.is_stop_word for term in query.terms])
+        self.matching_terms: Array = self.roles != Role.BONUS
         self.probe_terms = np.array([probe.term for probe in query.probes])
         self.probe_strengths = np.array([probe.strength for probe in query.probes], np.float32)
         self.probe_widths = [probe.width for probe in query.probes]
         self._allowed = np.append(allowed, False)
-        self._common: list[_Common] = []
-        self._tallies: list[tuple[Array, Array, Array]] = []
-        loaded = self._gather(Lookup(query.probes))
-        rows = snapshot.passage_rows.take(loaded.passages)
-        kept = self._allowed.take(rows)
-        self._loaded, self._loaded_rows = (loaded, rows) if kept.all() else (loaded.where(kept), rows.compress(kept))
-        self.totals = self._add_up()
+        self._reader = reader = snapshot.reader
 
-    def _gather(self, lookup: Lookup) -> Occurrences:
-        addresses, probes = [], []
-        for home, segment in enumerate(self.snapshot.segments):
-            base, postings = self.snapshot.passage_bases[home] << POSITION_BITS, segment.postings
-            singles = lookup.sequences(segment)
-            rows, finders = lookup.rows(segment)
-            if len(rows):
-                counts = postings.rare_counts(rows)
-                addresses.append(postings.rare_addresses(rows, counts) + base)
-                probes.append(finders.repeat(counts))
-                common = (counts == 0).nonzero()[0]
-                for number, probe in zip(
-                    postings.common_numbers(rows[common]).tolist(), finders[common].tolist(), strict=True
-                ):
-                    if (tally := postings.tally(number)) is None:
-                        singles.append((probe, from_bitmap(postings.bitmap(number))))
-                    else:
-                        self._common.append(_Common(home, number, probe))
-                        self._tallies.append(tally)
-            for probe, found in singles:
-                addresses.append(np.add(found, base, dtype=np.int64))
-                probes.append(np.full(len(found), probe))
-        return Occurrences(join(addresses, np.int64), join(probes, np.int64))
+        words, parts = find_rows(reader, query.probes)
+        part_numbers = reader.common_numbers("parts", parts)
+        has_tally = reader.has_tally(part_numbers)
+        self._tallied_parts = parts.where(has_tally)
+        tallied = [Rows(self._tallied_parts.homes, part_numbers.compress(has_tally), self._tallied_parts.tags)]
+        words = Rows.joined([words, reader.holders(parts.where(~has_tally))])
+        word_numbers = reader.common_numbers("words", words)
+        has_tally = reader.has_tally(word_numbers)
+        self._tallied_words = words.where(has_tally)
+        tallied.append(Rows(self._tallied_words.homes, word_numbers.compress(has_tally), self._tallied_words.tags))
 
-    def _add_up(self) -> Totals:
-        snapshot, loaded = self.snapshot, self._loaded
-        rows, probes, counts = self._loaded_rows, loaded.probes, None
+        found = self._load(words.where(~has_tally), None)
+        for number, probe in enumerate(query.probes):
+            if probe.look is Look.SEQUENCE:
+                found += [Occurrences(own, np.full(len(own), number)) for own in find_sequence(reader, probe.steps)]
+        self._loaded = Occurrences.joined(found)
+        self._loaded_rows = snapshot.passage_rows.take(self._loaded.passages)
+        self.totals = self._add_up(Rows.joined(tallied))
+
+    def _load(self, words: Rows, scopes: dict[int, BitMap] | None) -> list[Occurrences]:
+        """All occurrences of these words; of the common ones, only those in `scopes` if it is given."""
+        reader = self._reader
+        lists = reader.lists(words)
+        found = [Occurrences(reader.rare_addresses(lists), words.tags.repeat(lists.counts))]
+        if not lists.counts.all():
+            common = words.where(lists.counts == 0)
+            own = []
+            for number in reader.common_numbers("words", common).tolist():
+                home, bitmap = reader.bitmap(number)
+                own.append(from_bitmap(bitmap if scopes is None else bitmap & scopes[home]))
+            sizes = [len(addresses) for addresses in own]
+            addresses = join(own, np.int64)
+            addresses += reader.address_bases.take(common.homes).repeat(sizes)
+            found.append(Occurrences(addresses, common.tags.repeat(sizes)))
+        return found
+
+    def _add_up(self, tallied: Rows) -> Totals:
+        """`tallied` has common numbers in place of rows."""
+        snapshot, loaded, width = self.snapshot, self._loaded, len(self._allowed)
+        first_cells = self.probe_terms * width
+        cells, counts = first_cells.take(loaded.probes) + self._loaded_rows, None
         weights = KIND_WEIGHTS.take(snapshot.passage_kinds.take(loaded.passages))
-        if self._tallies:
-            runs, tally_counts, tally_weights = zip(*self._tallies, strict=True)
-            sizes = [len(own) for own in runs]
-            bases = np.repeat([snapshot.run_bases[common.home] for common in self._common], sizes)
-            counts = join([np.ones(len(rows)), *tally_counts], np.float64)
-            rows = np.concatenate((rows, snapshot.run_rows.take(join(runs, np.int64) + bases)))
-            probes = np.concatenate((probes, np.repeat([common.probe for common in self._common], sizes)))
-            weights = join([weights, *tally_weights], np.float32)
-        weights *= self.probe_strengths.take(probes)
-        width = len(self._allowed)
-        cells = self.probe_terms.take(probes) * width + rows
-        if len(self.terms) * width <= max(_DENSE_LIMIT, 4 * len(cells)):
-            cell_counts = np.bincount(cells, counts)
-            used = cell_counts.nonzero()[0]
-            cell_counts, cell_weights = cell_counts[used], np.bincount(cells, weights)[used]
+        weights *= self.probe_strengths.take(loaded.probes)
+        if len(tallied.rows):
+            tallies = self._reader.tallies(tallied.rows)
+            more_cells = first_cells.take(tallied.tags).repeat(tallies.sizes) + snapshot.run_rows.take(tallies.runs)
+            steps = (self.probe_strengths.take(tallied.tags) * np.float32(WEIGHT_STEP)).repeat(tallies.sizes)
+            counts = join([np.ones(len(cells)), tallies.counts], np.float64)
+            weights = join([weights, steps * tallies.means * tallies.counts], np.float64)
+            cells = np.concatenate((cells, more_cells))
+        if len(self.terms) * width <= max(_DENSE_LIMIT, 8 * len(cells)):
+            cell_counts = np.bincount(cells, counts, len(self.terms) * width)
+            used = ((cell_counts.reshape(-1, width) > 0) & self._allowed).ravel().nonzero()[0]
+            cell_counts, cell_weights = cell_counts.take(used), np.bincount(cells, weights).take(used)
         else:
             used, places = np.unique(cells, return_inverse=True)
-            cell_counts, cell_weights = np.bincount(places, counts), np.bincount(places, weights)
-        terms, rows = np.divmod(used, width)
-        kept = self._allowed.take(rows)
-        return Totals(terms[kept], rows[kept], cell_counts[kept].astype(np.int64), cell_weights[kept])
+            kept = self._allowed.take(used % width)
+            used, cell_counts, cell_weights = (
+                used[kept],
+                np.bincount(places, counts)[kept],
+                np.bincount(places, weights)[kept],
+            )
+        terms = np.arange(len(self.terms)).repeat(np.diff(used.searchsorted(np.arange(len(self.terms) + 1) * width)))
+        return Totals(terms, used - terms * width, cell_counts, cell_weights)
 
     def per_row(self, values: Array, terms: Array | None = None) -> Array:
         """Add up a value of each item of `totals` by conversation, for all terms or those in a mask."""
@@ -124,15 +135,6 @@ class Hits:
     def per_term(self, values: Array | None = None) -> Array:
         return np.bincount(self.totals.terms, values, len(self.terms))
 
-    @property
-    def telling_terms(self) -> Array:
-        return np.array([not term.is_stop_word for term in self.terms])
-
-    @property
-    def matching_terms(self) -> Array:
-        mask: Array = self.roles != Role.BONUS
-        return mask
-
     def occurrences(self, terms: Array, rows: Array | None = None) -> Occurrences:
         """The occurrences of the terms in a mask, in these conversations or in all."""
         chosen = self._allowed
@@ -141,17 +143,19 @@ class Hits:
             chosen[rows] = True
         wanted = terms.take(self.probe_terms)
         loaded = self._loaded.where(chosen.take(self._loaded_rows) & wanted.take(self._loaded.probes))
-        common = [common for common in self._common if wanted[common.probe]]
-        if not common:
+        if not (wanted.take(self._tallied_words.tags).any() or wanted.take(self._tallied_parts.tags).any()):
             return loaded
         scopes = self._scopes(chosen)
-        addresses, probes = [loaded.addresses], [loaded.probes]
-        for home, number, probe in common:
-            if scope := scopes.get(home):
-                found = from_bitmap(self.snapshot.segments[home].postings.bitmap(number) & scope)
-                addresses.append(np.add(found, self.snapshot.passage_bases[home] << POSITION_BITS, dtype=np.int64))
-                probes.append(np.full(len(found), probe))
-        return Occurrences(np.concatenate(addresses), np.concatenate(probes))
+        in_scope = np.zeros(len(self.snapshot.segments), bool)
+        in_scope[list(scopes)] = True
+        words, parts = (
+            rows.where(wanted.take(rows.tags) & in_scope.take(rows.homes))
+            for rows in (self._tallied_words, self._tallied_parts)
+        )
+        rare, *common = self._load(Rows.joined([words, self._reader.holders(parts)]), scopes)
+        return Occurrences.joined(
+            [loaded, rare.where(chosen.take(self.snapshot.passage_rows.take(rare.passages))), *common]
+        )
 
     def _scopes(self, chosen: Array) -> dict[int, BitMap]:
         """For each segment, the addresses that belong to the chosen conversations."""

@@ -1,73 +1,67 @@
-"""Finds, in one segment, the rows and addresses that a query's probes ask for."""
+"""Finds the rows and addresses that a query's probes ask for."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import reduce
 
 import numpy as np
-from pyroaring import BitMap
 
-from chatvault.index.arrays import Array, from_bitmap, join
+from chatvault.index.arrays import Array, from_bitmap
 from chatvault.index.keys import Wanted
-from chatvault.index.segment import Segment
+from chatvault.index.reading import Reader, Rows
+from chatvault.search.query import Step
 from chatvault.search.terms import Look, Probe
 
 
-class Lookup:
-    """Arranged once, so that each segment answers all probes in a fixed number of numpy calls."""
+def find_rows(reader: Reader, probes: Sequence[Probe]) -> tuple[Rows, Rows]:
+    """The words and the parts whose every occurrence is a hit, tagged with their probes."""
 
-    def __init__(self, probes: Sequence[Probe]) -> None:
-        self._probes = probes
-        self._numbers = {look: [n for n, probe in enumerate(probes) if probe.look is look] for look in Look}
-        self._words, self._parts = (
-            (Wanted([probes[n].steps[0].key for n in self._numbers[look]]), np.array(self._numbers[look], np.int64))
-            for look in (Look.WORD, Look.PART)
-        )
-        self._steps = {
-            n: Wanted([step.key for step in probes[n].steps])
-            for n in self._numbers[Look.ALL_PARTS] + self._numbers[Look.SEQUENCE]
-        }
+    def find(dictionary: str, look: Look) -> Rows:
+        numbers = [number for number, probe in enumerate(probes) if probe.look is look]
+        wanted = Wanted([probes[number].steps[0].key for number in numbers])
+        return reader.find(dictionary, wanted).tagged(np.array(numbers, np.int64))
 
-    def rows(self, segment: Segment) -> tuple[Array, Array]:
-        """The rows whose every address is a hit, and the probe that found each."""
-        rows, probes = [], []
-        for (wanted, numbers), find in ((self._words, segment.word_rows), (self._parts, segment.holder_rows)):
-            if len(numbers):
-                found, places = find(wanted)
-                rows.append(found)
-                probes.append(numbers.take(places))
-        for number in self._numbers[Look.PREFIX]:
-            rows.append(segment.prefix_rows(self._probes[number].steps[0].key))
-            probes.append(np.full(len(rows[-1]), number))
-        for number in self._numbers[Look.ALL_PARTS]:
-            found, places = segment.holder_rows(self._steps[number])
-            holders = [found[places == place] for place in range(len(self._probes[number].steps))]
-            shared = reduce(lambda left, right: np.intersect1d(left, right, assume_unique=True), holders)
-            # The identifier itself has been counted as an exact hit.
-            rows.append(np.setdiff1d(shared, join(rows[:1], np.int64), assume_unique=True))
-            probes.append(np.full(len(rows[-1]), number))
-        return join(rows, np.int64), join(probes, np.int64)
+    words = [find("words", Look.WORD)]
+    for number, probe in enumerate(probes):
+        if probe.look is Look.PREFIX:
+            words.append(reader.with_prefix(probe.steps[0].key).tagged(np.array([number])))
+        elif probe.look is Look.ALL_PARTS:
+            holders = reader.holders(reader.find("parts", Wanted([step.key for step in probe.steps])))
+            keys = [(holders.homes << 32 | holders.rows)[holders.tags == place] for place in range(len(probe.steps))]
+            shared = reduce(lambda left, right: np.intersect1d(left, right, assume_unique=True), keys)
+            # The identifier itself is an exact hit already.
+            shared = shared[~np.isin(shared, words[0].homes << 32 | words[0].rows)]
+            words.append(Rows(shared >> 32, shared & 0xFFFFFFFF, np.full(len(shared), number)))
+    return Rows.joined(words), find("parts", Look.PART)
 
-    def sequences(self, segment: Segment) -> list[tuple[int, Array]]:
-        """For each probe of several steps, the addresses at which it begins."""
-        found = ((number, self._sequence(segment, number)) for number in self._numbers[Look.SEQUENCE])
-        return [(number, from_bitmap(starts)) for number, starts in found if starts]
 
-    def _sequence(self, segment: Segment, number: int) -> BitMap | None:
-        steps = self._probes[number].steps
-        found, places = segment.word_rows(self._steps[number])
-        rows = [
-            segment.prefix_rows(step.key) if step.is_prefix else found[places == place]
-            for place, step in enumerate(steps)
-        ]
-        if not all(map(len, rows)):
-            return None
-        sizes = np.bincount(places, segment.postings.count(found), len(steps))
-        # The rarest word goes first, and it is the shrinking result that is shifted, never a large bitmap.
-        first, *others = sorted(range(len(steps)), key=lambda place: (steps[place].is_prefix, sizes[place]))
-        matches, offset = segment.postings.union(rows[first]), steps[first].offset
-        for place in others:
-            matches = matches.shift(steps[place].offset - offset) & segment.postings.union(rows[place])
-            offset = steps[place].offset
+def find_sequence(reader: Reader, steps: Sequence[Step]) -> Iterator[Array]:
+    """The addresses at which these steps begin, segment by segment."""
+    keys = list(dict.fromkeys((step.key, step.is_prefix) for step in steps))
+    whole = [place for place, (_, is_prefix) in enumerate(keys) if not is_prefix]
+    found = [reader.find("words", Wanted([keys[place][0] for place in whole])).tagged(np.array(whole, np.int64))]
+    found += [reader.with_prefix(key).tagged(np.array([place])) for place, (key, prefix) in enumerate(keys) if prefix]
+    lists = reader.lists(Rows.joined(found))
+    segments = len(reader.address_bases) - 1
+    cells = lists.rows.homes * len(keys) + lists.rows.tags
+    sizes = np.bincount(cells, reader.counts(lists), segments * len(keys)).reshape(segments, len(keys))
+
+    # The rarest word goes first, and it is the shrinking result that is shifted, never a large bitmap.
+    place_of, totals = {key: place for place, key in enumerate(keys)}, sizes.sum(axis=0).tolist()
+    order = sorted(((place_of[step.key, step.is_prefix], step.offset) for step in steps), key=lambda s: totals[s[0]])
+    by_cell = cells.argsort()
+    bounds = cells.take(by_cell).searchsorted(np.arange(sizes.size + 1)).tolist()
+    starts, counts, numbers = (
+        column.take(by_cell).tolist()
+        for column in (lists.starts, lists.counts, reader.common_numbers("words", lists.rows))
+    )
+    for home in sizes.all(axis=1).nonzero()[0].tolist():
+        matches, at = None, 0
+        for place, offset in order:
+            own = range(bounds[home * len(keys) + place], bounds[home * len(keys) + place + 1])
+            rare = [(starts[item], counts[item]) for item in own if counts[item]]
+            addresses = reader.union(home, rare, [numbers[item] for item in own if not counts[item]])
+            matches, at = addresses if matches is None else matches.shift(offset - at) & addresses, offset
             if not matches:
-                return None
-        return matches.shift(-offset)
+                break
+        if matches:
+            yield np.add(from_bitmap(matches), reader.address_bases[home] - at, dtype=np.int64)

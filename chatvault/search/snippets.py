@@ -39,7 +39,7 @@ def find_snippets(
     if not snippets:
         return snippets
     best = Scored(*map(np.concatenate, zip(*(evidence.best for evidence in gathered), strict=True)))
-    found = Occurrences(*map(np.concatenate, zip(*(evidence.found for evidence in gathered), strict=True)))
+    found = Occurrences.joined([evidence.found for evidence in gathered])
     choices = list(_choose(hits, best, found, list(snippets)))
 
     # The index knows a hit by its word number. Finding the words again, in all passages at once, gives its bytes.

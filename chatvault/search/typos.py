@@ -1,7 +1,5 @@
 """Corrects a word that occurs nowhere to the nearest one that does."""
 
-import numpy as np
-
 from chatvault.index.keys import MAX_KEY, Wanted
 from chatvault.index.snapshot import Snapshot
 from chatvault.search.hits import Hits
@@ -19,7 +17,7 @@ _ALPHABETS = ("abcdefghijklmnopqrstuvwxyz", "абвгдежзиклмнопрс�
 
 def may_be_typo(word: str) -> bool:
     """A word with digits is an id or a version, and its neighbour is another thing."""
-    return _SHORTEST <= len(word) <= _LONGEST and len(word.encode()) < MAX_KEY - 4 and word.replace("_", "").isalpha()
+    return _SHORTEST <= len(word) <= _LONGEST and len(word.encode()) < MAX_KEY - 8 and word.replace("_", "").isalpha()
 
 
 def corrections(snapshot: Snapshot, words: list[str]) -> dict[str, str]:
@@ -44,16 +42,11 @@ def _near(snapshot: Snapshot, word: str) -> list[tuple[str, int]]:
     from rapidfuzz.distance import OSA
 
     edits = 1 if len(word) < _TWO_EDITS_FROM else 2
-    guesses = _early_edits(word)
-    wanted = Wanted([guess.encode() for guess in guesses])
+    guesses = [guess.encode() for guess in _early_edits(word)]
     letter_bytes = len(word[0].encode())
     shortest, longest = (len(word.encode()) + sign * edits * letter_bytes for sign in (-1, 1))
-    known: set[bytes] = set()
-    for segment in snapshot.segments:
-        known.update(guesses[place].encode() for place in segment.word_rows(wanted)[1].tolist())
-        for _, keys in segment.words.with_prefix(word[:_PREFIX].encode(), shortest, longest):
-            lengths = np.strings.str_len(keys)
-            known.update(keys[(lengths >= shortest) & (lengths <= longest)].tolist())
+    known = snapshot.reader.words_with_prefix(word[:_PREFIX].encode(), shortest, longest)
+    known.update(guesses[place] for place in snapshot.reader.find("words", Wanted(guesses)).tags.tolist())
     choices = sorted(b"\n".join(known).decode().split())
     found = process.extract(word, choices, scorer=OSA.distance, score_cutoff=edits, limit=_CANDIDATES)
     return [(candidate, int(distance)) for candidate, distance, _ in found if candidate.replace("_", "").isalpha()]

@@ -1,0 +1,207 @@
+"""Reads the dictionaries and postings of all segments of a snapshot at once.
+
+A call to numpy costs as much as some hundred items do. So each segment is only asked to search or to fetch, and all
+arithmetic is done on the answers of all segments together.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from pyroaring import BitMap
+
+from chatvault.index.arrays import Array, join, offsets, ranges, to_bitmap
+from chatvault.index.keys import Wanted, as_strings
+from chatvault.index.postings import POSITION_BITS, ROW_GROUP_BITS
+from chatvault.index.segment import Segment
+
+
+class Rows(NamedTuple):
+    """Rows of a dictionary, in order of their segments. A tag says who asked for the row."""
+
+    homes: Array
+    rows: Array
+    tags: Array
+
+    def where(self, mask: Array) -> "Rows":
+        return Rows(*(column.compress(mask) for column in self))
+
+    def tagged(self, tags: Array) -> "Rows":
+        return Rows(self.homes, self.rows, tags.take(self.tags))
+
+    @staticmethod
+    def joined(several: Sequence["Rows"]) -> "Rows":
+        several = [rows for rows in several if len(rows.rows)] or [NO_ROWS]
+        if len(several) == 1:
+            return several[0]
+        homes, rows, tags = map(np.concatenate, zip(*several, strict=True))
+        order = homes.argsort(kind="stable")
+        return Rows(homes.take(order), rows.take(order), tags.take(order))
+
+
+NO_ROWS = Rows(*[np.empty(0, np.int64)] * 3)
+
+
+class Lists(NamedTuple):
+    """Where the addresses of some rows of words are."""
+
+    rows: Rows
+    starts: Array  # in the plain arrays
+    counts: Array  # there; 0 for a common word
+
+    def where(self, mask: Array) -> "Lists":
+        return Lists(self.rows.where(mask), self.starts.compress(mask), self.counts.compress(mask))
+
+
+class Tallies(NamedTuple):
+    sizes: Array  # of each tally
+    runs: Array
+    counts: Array
+    means: Array  # the mean weight of the occurrences, in `WEIGHT_STEP`s
+
+
+class Reader:
+    def __init__(self, segments: Sequence[Segment], run_bases: Sequence[int], passage_bases: Sequence[int]) -> None:
+        self._segments = segments
+        self._run_bases = np.array(run_bases)
+        self.address_bases = np.array(passage_bases) << POSITION_BITS
+        self._homes = np.arange(len(segments) + 1)
+        self._columns: dict[str, list[Array]] = {}
+
+    def find(self, dictionary: str, wanted: Wanted) -> Rows:
+        """The rows of these keys in `words` or `parts`, tagged with the places of the keys."""
+        if not wanted.tables or not self._segments:
+            return NO_ROWS
+        found = []
+        for table, width, bounds in wanted.tables:
+            own = np.array([keys.searchsorted(bounds) for keys in self._column(f"{dictionary}.{width}")])
+            found.append(own + self._firsts[dictionary][:, table, None])
+        bounds = (np.concatenate(found, axis=1) if len(found) > 1 else found[0]).ravel()
+        counts = bounds[1::2] - bounds[::2]
+        cells = counts.nonzero()[0]
+        counts = counts.take(cells)
+        homes, places = np.divmod(cells.repeat(counts), len(wanted.order))
+        return Rows(homes, ranges(bounds.take(2 * cells), counts), wanted.order.take(places))
+
+    def holders(self, parts: Rows) -> Rows:
+        """The rows of the identifiers that have these parts."""
+        if not len(parts.rows):
+            return NO_ROWS
+        starts, ends = self._take("parts.starts", parts.homes, parts.rows[:, None] + [0, 1]).astype(np.int64).T
+        counts = ends - starts
+        homes, places = parts.homes.repeat(counts), ranges(starts, counts)
+        return Rows(homes, self._take_split("parts.holders", self._bounds(homes), places), parts.tags.repeat(counts))
+
+    def lists(self, rows: Rows) -> Lists:
+        if not len(rows.rows):
+            return Lists(rows, rows.rows, rows.rows)
+        both = rows.rows[:, None] + [0, 1]
+        groups = self._take("rare.groups", rows.homes, both >> ROW_GROUP_BITS)
+        starts, ends = np.add(groups, self._take("rare.starts", rows.homes, both), dtype=np.int64).T
+        return Lists(rows, starts, ends - starts)
+
+    def rare_addresses(self, lists: Lists) -> Array:
+        """The snapshot-wide addresses of the rare words among these, one list after another."""
+        if not len(lists.starts):
+            return lists.starts
+        bounds = offsets(lists.counts).take(self._bounds(lists.rows.homes)).tolist()
+        addresses = self._take_split("rare.addresses", bounds, ranges(lists.starts, lists.counts))
+        addresses += self.address_bases[:-1].repeat(np.diff(bounds))
+        return addresses
+
+    def common_numbers(self, dictionary: str, rows: Rows) -> Array:
+        """The snapshot-wide number of each row that is common, and -1 for the others."""
+        keys, wanted = self._common_keys, rows.homes << 33 | rows.rows | (dictionary == "parts") << 32
+        numbers = keys.searchsorted(wanted)
+        return np.where(keys.take(numbers) == wanted, numbers, -1)
+
+    def has_tally(self, numbers: Array) -> Array:
+        has: Array = self._tally_spans[1].take(numbers) > 0
+        return has
+
+    def tallies(self, numbers: Array) -> Tallies:
+        """For common rows in order of their segments: the runs that hold each, and how much of it."""
+        homes, (starts, sizes) = self._common_keys.take(numbers) >> 33, self._tally_spans[:, numbers]
+        bounds, places = offsets(sizes).take(self._bounds(homes)).tolist(), ranges(starts, sizes)
+        runs, counts, means = (self._fetch(f"tally.{name}", bounds, places) for name in ("runs", "counts", "means"))
+        return Tallies(sizes, runs + self._run_bases.take(homes).repeat(sizes), counts, means)
+
+    def bitmap(self, number: int) -> tuple[int, BitMap]:
+        """A common word's segment, and its addresses there."""
+        home = self._common_keys.item(number) >> 33
+        return home, self._segments[home].bitmap(number - self._common_bases[home])
+
+    def counts(self, lists: Lists) -> Array:
+        """How often each row's word occurs, in deleted messages too."""
+        return np.where(lists.counts, lists.counts, self._common_counts.take(self.common_numbers("words", lists.rows)))
+
+    def union(self, home: int, rare: list[tuple[int, int]], common: list[int]) -> BitMap:
+        """One segment's addresses of the plain lists with these starts and counts, and of these common words."""
+        bitmaps = [self.bitmap(number)[1] for number in common]
+        if rare:
+            low, high = (self._column(f"rare.addresses.{half}")[home] for half in ("low", "high"))
+            places = slice(rare[0][0], sum(rare[0])) if len(rare) == 1 else ranges(*np.array(rare).T)
+            bitmaps.append(to_bitmap(np.left_shift(high[places], 16, dtype=np.uint32) | low[places]))
+        return bitmaps[0] if len(bitmaps) == 1 else BitMap.union(*bitmaps)
+
+    def with_prefix(self, prefix: bytes) -> Rows:
+        return self.find("words", Wanted.prefix(prefix))
+
+    def words_with_prefix(self, prefix: bytes, shortest: int, longest: int) -> set[bytes]:
+        found: set[bytes] = set()
+        for _, width, bounds in Wanted.prefix(prefix, shortest, longest).tables:
+            own = [keys[slice(*keys.searchsorted(bounds))] for keys in self._column(f"words.{width}")]
+            keys = as_strings(join(own, bounds.dtype))
+            lengths = np.strings.str_len(keys)
+            found.update(keys[(lengths >= shortest) & (lengths <= longest)].tolist())
+        return found
+
+    def _column(self, name: str) -> list[Array]:
+        if name not in self._columns:
+            self._columns[name] = [segment.columns[name] for segment in self._segments]
+        return self._columns[name]
+
+    def _bounds(self, homes: Array) -> list[int]:
+        bounds: list[int] = homes.searchsorted(self._homes).tolist()
+        return bounds
+
+    def _fetch(self, name: str, bounds: list[int], places: Array) -> Array:
+        """Items of one column. Segment n is asked for those from `bounds[n]` to `bounds[n + 1]`."""
+        spans = zip(self._column(name), pairwise(bounds), strict=True)
+        found = [column.take(places[start:end]) for column, (start, end) in spans if start < end]
+        return np.concatenate(found) if found else places
+
+    def _take(self, name: str, homes: Array, places: Array) -> Array:
+        return self._fetch(name, self._bounds(homes), places)
+
+    def _take_split(self, name: str, bounds: list[int], places: Array) -> Array:
+        values: Array = np.left_shift(self._fetch(f"{name}.high", bounds, places), 16, dtype=np.int64)
+        values |= self._fetch(f"{name}.low", bounds, places)
+        return values
+
+    @cached_property
+    def _firsts(self) -> dict[str, Array]:
+        return {name: np.array(self._column(f"{name}.firsts")) for name in ("words", "parts")}
+
+    @cached_property
+    def _common_bases(self) -> list[int]:
+        bases: list[int] = offsets(np.array([len(rows) for rows in self._column("common.rows")], np.int64)).tolist()
+        return bases
+
+    @cached_property
+    def _common_keys(self) -> Array:
+        """Segment and row of all that is common, in order. A last, impossible key ends every search and is item -1."""
+        keys = [rows | home << 33 for home, rows in enumerate(self._column("common.rows"))]
+        return join([*keys, np.array([1 << 62])], np.int64)
+
+    @cached_property
+    def _common_counts(self) -> Array:
+        return join([*self._column("common.counts"), np.zeros(1)], np.int64)
+
+    @cached_property
+    def _tally_spans(self) -> Array:
+        every = self._column("tally.starts")
+        starts, ends = (join([*(own[side] for own in every), np.zeros(1)], np.int64) for side in np.s_[:-1, 1:])
+        return np.array([starts, ends - starts])

@@ -38,6 +38,8 @@ def find_parts(data: bytes) -> tuple[Array, Array, Array]:
 
 
 def parts_of(word: str) -> list[str]:
+    if word.isalnum() and word[1:].islower():
+        return []
     data = word.encode()
     starts, ends, _ = find_parts(data)
     return [data[start:end].decode() for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]

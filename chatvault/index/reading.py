@@ -82,8 +82,8 @@ class Reader:
         counts = bounds[1::2] - bounds[::2]
         cells = counts.nonzero()[0]
         counts = counts.take(cells)
-        homes, places = np.divmod(cells.repeat(counts), len(wanted.order))
-        return Rows(homes, ranges(bounds.take(2 * cells), counts), wanted.order.take(places))
+        rows, cells = ranges(bounds.take(2 * cells), counts), cells.repeat(counts)
+        return Rows(cells // len(wanted.order), rows, wanted.order[cells % len(wanted.order)])
 
     def holders(self, parts: Rows) -> Rows:
         """The rows of the identifiers that have these parts."""

@@ -83,14 +83,14 @@ def search(snapshot: Snapshot, forks: Forks, request: Request, sense: Sense | No
 
 
 def _corrections(hits: Hits, words: list[Word], allowed: Array) -> dict[str, str]:
-    used, table = hits.per_term(), hits.snapshot.table
+    used, table = hits.term_rows, hits.snapshot.table
     unused = {term.text for term, count in zip(hits.terms, used, strict=True) if not count and not term.is_stop_word}
     suspects = [word for word in words if word.text in unused and word.is_simple and may_be_typo(word.folded)]
     if suspects and (table.visible & ~allowed).any():
         # A word that only the filters hide is no typo.
         terms = Terms()
         terms.add_words(suspects, inexact=True)
-        elsewhere = Hits(hits.snapshot, terms, table.visible).per_term()
+        elsewhere = Hits(hits.snapshot, terms, table.visible).term_rows
         known = {term.text for term, count in zip(terms.terms, elsewhere, strict=True) if count}
         suspects = [word for word in suspects if word.text not in known]
     return corrections(hits.snapshot, list(dict.fromkeys(word.folded for word in suspects))) if suspects else {}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from pyroaring import BitMap
 
-from chatvault.index.arrays import Array, changes, from_bitmap, join
+from chatvault.index.arrays import Array, changes, from_bitmap, join, offsets
 from chatvault.index.postings import POSITION_BITS
 from chatvault.index.reading import Rows
 from chatvault.index.snapshot import Snapshot
@@ -79,6 +79,9 @@ class Hits:
         self._loaded = Occurrences.joined(found)
         self._loaded_rows = snapshot.passage_rows.take(self._loaded.passages)
         self.totals = self._add_up(Rows.joined(tallied))
+        bounds = self.totals.terms.searchsorted(np.arange(len(self.terms) + 1))
+        self.term_rows: Array = np.diff(bounds)  # how many conversations hold each term
+        self.term_counts: Array = np.diff(offsets(self.totals.counts).take(bounds))
 
     def _load(self, words: Rows, scopes: dict[int, BitMap] | None) -> list[Occurrences]:
         """All occurrences of these words; of the common ones, only those in `scopes` if it is given."""
@@ -124,7 +127,7 @@ class Hits:
                 np.bincount(places, weights)[kept],
             )
         terms = np.arange(len(self.terms)).repeat(np.diff(used.searchsorted(np.arange(len(self.terms) + 1) * width)))
-        return Totals(terms, used - terms * width, cell_counts, cell_weights)
+        return Totals(terms, used - terms * width, cell_counts.astype(np.int64), cell_weights)
 
     def per_row(self, values: Array, terms: Array | None = None) -> Array:
         """Add up a value of each item of `totals` by conversation, for all terms or those in a mask."""
@@ -132,26 +135,26 @@ class Hits:
             values = values * terms.take(self.totals.terms)
         return np.bincount(self.totals.rows, values, len(self._allowed) - 1)
 
-    def per_term(self, values: Array | None = None) -> Array:
-        return np.bincount(self.totals.terms, values, len(self.terms))
+    def occurrences(self, terms: Array, rows: Array | None = None, without_parts: Array | None = None) -> Occurrences:
+        """The occurrences of the terms in a mask, in these conversations or in all.
 
-    def occurrences(self, terms: Array, rows: Array | None = None) -> Occurrences:
-        """The occurrences of the terms in a mask, in these conversations or in all."""
+        A common part is spread over thousands of identifiers. For the terms in `without_parts`, those are left out.
+        """
         chosen = self._allowed
         if rows is not None:
             chosen = np.zeros(len(chosen), bool)
             chosen[rows] = True
         wanted = terms.take(self.probe_terms)
         loaded = self._loaded.where(chosen.take(self._loaded_rows) & wanted.take(self._loaded.probes))
-        if not (wanted.take(self._tallied_words.tags).any() or wanted.take(self._tallied_parts.tags).any()):
+        with_parts = wanted if without_parts is None else wanted & ~without_parts.take(self.probe_terms)
+        words = self._tallied_words.where(wanted.take(self._tallied_words.tags))
+        parts = self._tallied_parts.where(with_parts.take(self._tallied_parts.tags))
+        if not (len(words.rows) or len(parts.rows)):
             return loaded
         scopes = self._scopes(chosen)
         in_scope = np.zeros(len(self.snapshot.segments), bool)
         in_scope[list(scopes)] = True
-        words, parts = (
-            rows.where(wanted.take(rows.tags) & in_scope.take(rows.homes))
-            for rows in (self._tallied_words, self._tallied_parts)
-        )
+        words, parts = (own.where(in_scope.take(own.homes)) for own in (words, parts))
         rare, *common = self._load(Rows.joined([words, self._reader.holders(parts)]), scopes)
         return Occurrences.joined(
             [loaded, rare.where(chosen.take(self.snapshot.passage_rows.take(rare.passages))), *common]
@@ -165,8 +168,8 @@ class Hits:
         opens = changes(runs - np.arange(len(runs))) | changes(homes)
         closes = np.roll(opens, -1)
         firsts, ends = snapshot.run_passages[runs[opens]], snapshot.run_passages[runs[closes] + 1]
-        scopes: dict[int, BitMap] = {}
+        scopes = {home: BitMap() for home in set(homes.tolist())}
         for home, first, end in zip(homes[opens].tolist(), firsts.tolist(), ends.tolist(), strict=True):
             base = snapshot.passage_bases[home]
-            scopes.setdefault(home, BitMap()).add_range(first - base << POSITION_BITS, end - base << POSITION_BITS)
+            scopes[home].add_range(first - base << POSITION_BITS, end - base << POSITION_BITS)
         return scopes

@@ -54,7 +54,7 @@ def find_sequence(reader: Reader, steps: Sequence[Step]) -> Iterator[Array]:
         column.take(by_cell).tolist()
         for column in (lists.starts, lists.counts, reader.common_numbers("words", lists.rows))
     )
-    for home in sizes.all(axis=1).nonzero()[0].tolist():
+    for home in np.flatnonzero(sizes.all(axis=1)).tolist():
         matches, at = None, 0
         for place, offset in order:
             own = range(bounds[home * len(keys) + place], bounds[home * len(keys) + place + 1])

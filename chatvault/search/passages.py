@@ -60,7 +60,7 @@ class PassageScorer:
         self._snapshot = hits.snapshot
         total = max(1.0, float(self._snapshot.row_passages[allowed].sum()))
         # How many passages hold each term, if its occurrences fell on them at random.
-        holding = total * -np.expm1(-hits.per_term(hits.totals.counts) / total)
+        holding = total * -np.expm1(-hits.term_counts / total)
         self.term_weights = inverse_frequency(holding, total) * [term.boost for term in hits.terms]
 
     def score(self, found: Occurrences) -> Scored:

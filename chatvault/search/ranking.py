@@ -22,7 +22,8 @@ from chatvault.search.turns import has_reply, is_only_asking
 from chatvault.times import DAY_MS, now_ms
 
 FINALISTS = 30
-_FIRST_ROUND_OCCURRENCES = 40_000
+# Loading more than this, for all conversations or for one part of identifiers, costs more than it tells.
+_AFFORDABLE_OCCURRENCES = 25_000
 _LITERAL_TRIES = 8
 K1 = 1.2
 B = 0.75
@@ -58,7 +59,8 @@ class Ranking:
             if exact:
                 order = order + order.max() * (self._original_share(exact.term) > 0.1)
             finalists = best_first(table, finalists, order, FINALISTS)
-        found = self._copies.removed_from(self._hits.occurrences(self._hits.telling_terms, finalists))
+        too_common = self._hits.term_counts > _AFFORDABLE_OCCURRENCES
+        found = self._copies.removed_from(self._hits.occurrences(self._hits.telling_terms, finalists, too_common))
         self._second_round(found)
         asking = self._demote_asking(finalists)
         if exact:
@@ -78,7 +80,7 @@ class Ranking:
     def _whole_conversations(self) -> Array:
         hits, totals = self._hits, self._hits.totals
         lengths = hits.snapshot.row_lengths
-        rarity = inverse_frequency(hits.per_term(), int(self._allowed.sum())) * [term.boost for term in hits.terms]
+        rarity = inverse_frequency(hits.term_rows, int(self._allowed.sum())) * [term.boost for term in hits.terms]
         relative = lengths.take(totals.rows) / max(1.0, lengths[self._allowed].mean())
         # Saturation would let many echoes of a word add up to one real use of it.
         genuine = np.minimum(1.0, totals.weights / totals.counts / 0.2)
@@ -96,10 +98,12 @@ class Ranking:
 
     def _first_round(self) -> None:
         hits = self._hits
-        counts = hits.per_term(hits.totals.counts)
+        counts = hits.term_counts * hits.telling_terms
+        if np.count_nonzero(counts) < 2:
+            return  # one word's best passage says no more than its weighted count
         order = counts.argsort()
         affordable = np.zeros(len(counts), bool)
-        affordable[order] = counts[order].cumsum() <= _FIRST_ROUND_OCCURRENCES
+        affordable[order] = counts[order].cumsum() <= _AFFORDABLE_OCCURRENCES
         scored = self._scorer.score(self._copies.removed_from(hits.occurrences(affordable & hits.telling_terms)))
         self.parts["passage"] = self._best(scored.rows, scored.scores) * WEIGHTS["passage"]
         # A stand-in, which the finalists replace: a passage's neighbours can only add to it.

@@ -31,7 +31,7 @@ def corrections(snapshot: Snapshot, words: list[str]) -> dict[str, str]:
     terms = Terms()
     for _, candidate, _ in candidates:
         terms.add(Term(candidate), (Step(0, candidate.encode()),), 1)
-    uses = Hits(snapshot, terms, snapshot.table.visible | snapshot.table.documents).per_term().tolist()
+    uses = Hits(snapshot, terms, snapshot.table.visible | snapshot.table.documents).term_rows.tolist()
     ranked = sorted(zip(candidates, uses, strict=True), key=lambda pair: (pair[0][2], -pair[1], pair[0][1]))
     return {word: candidate for (word, candidate, _), used in reversed(ranked) if used}
 

@@ -16,6 +16,24 @@ _TRAINING_BYTES = 4 << 20
 _SAMPLES = 256
 
 
+class BlobWriter:
+    def __init__(self) -> None:
+        # Copied into one buffer at once: a compressed block keeps all the memory of its worst case.
+        self._data = bytearray()
+        self._starts = array("q", [0])
+        self._checksums = array("Q")
+
+    def add(self, blob: bytes) -> None:
+        self._data += blob
+        self._starts.append(len(self._data))
+        self._checksums.append(xxh3_64_intdigest(blob))
+
+    def write(self, sections: SectionWriter, name: str) -> None:
+        sections.add(f"{name}.starts", np.array(self._starts, np.int64))
+        sections.add(f"{name}.checksums", np.array(self._checksums, np.uint64))
+        sections.add(f"{name}.data", np.frombuffer(self._data, np.uint8))
+
+
 class BlockWriter:
     """Small blocks are quick to read but compress badly. A dictionary, where there is enough data, makes up for it."""
 
@@ -23,7 +41,7 @@ class BlockWriter:
         self._block_size = block_size
         self._compressor: zstandard.ZstdCompressor | None = None
         self._dictionary = b""
-        self._blocks: list[bytes] = []
+        self._blocks = BlobWriter()
         self._waiting: list[bytes] = []
         self._waiting_bytes = 0
         self._lengths = array("q")
@@ -37,18 +55,18 @@ class BlockWriter:
 
     def write(self, sections: SectionWriter, name: str) -> None:
         self._compress(self._waiting_bytes)
-        blocks, self._blocks = self._blocks, []
         sections.add(f"{name}.block_size", np.array([self._block_size]))
         sections.add(f"{name}.dictionary", self._dictionary)
         sections.add(f"{name}.records", narrowed(offsets(np.array(self._lengths, np.int64))))
-        write_blobs(sections, name, blocks)
+        self._blocks.write(sections, name)
 
     def _compress(self, end: int) -> None:
         data, size = memoryview(b"".join(self._waiting)), self._block_size
         if self._compressor is None:
             self._dictionary = _train(data) if len(data) >= _TRAINING_BYTES else b""
             self._compressor = zstandard.ZstdCompressor(level=3, dict_data=_prepared(self._dictionary))
-        self._blocks += [self._compressor.compress(data[start : start + size]) for start in range(0, end, size)]
+        for start in range(0, end, size):
+            self._blocks.add(self._compressor.compress(data[start : start + size]))
         self._waiting, self._waiting_bytes = [bytes(data[end:])], len(data) - end
 
 
@@ -62,12 +80,6 @@ def _train(data: memoryview) -> bytes:
 
 def _prepared(dictionary: bytes) -> zstandard.ZstdCompressionDict | None:
     return zstandard.ZstdCompressionDict(dictionary) if dictionary else None
-
-
-def write_blobs(sections: SectionWriter, name: str, blobs: list[bytes]) -> None:
-    sections.add(f"{name}.starts", offsets(np.array([len(blob) for blob in blobs], np.int64)))
-    sections.add(f"{name}.checksums", np.array([xxh3_64_intdigest(blob) for blob in blobs], np.uint64))
-    sections.add(f"{name}.data", b"".join(blobs))
 
 
 class Blobs:

@@ -15,6 +15,7 @@ from chatvault.index.blocks import BlockWriter
 from chatvault.index.entries import Entry, write_entries
 from chatvault.index.keys import PADDING
 from chatvault.index.labels import labels_of
+from chatvault.index.pairs import Pairs
 from chatvault.index.postings import PASSAGE_WORDS, POSITION_BITS, write_postings
 from chatvault.index.sections import SectionWriter
 from chatvault.index.segment import TITLE_INDEX
@@ -46,7 +47,7 @@ class SegmentBuilder:
         self._waiting: list[bytes] = []
         self._waiting_bytes = 0
         self._word_counts: list[Array] = []
-        self._postings: list[tuple[Array, Array]] = []  # provisional word numbers, and their addresses
+        self._pairs = Pairs()
         self._passage_starts: list[tuple[Array, Array]] = []  # passages that begin inside a message, and where
         self._words = self._passages = self._text_bytes = 0
 
@@ -91,7 +92,7 @@ class SegmentBuilder:
         passage_runs, passage_weights = self._write_columns(sections, message_passages)
         self._add_labels(message_passages)
         rows, parts = self._vocabulary.write(sections)
-        write_postings(sections, *self._sort_postings(rows), parts, passage_runs, passage_weights)
+        write_postings(sections, *self._pairs.sorted(rows), parts, passage_runs, passage_weights)
         return sections.finish()
 
     def _continues_last_run(self, owner: int, first_index: int) -> bool:
@@ -128,9 +129,9 @@ class SegmentBuilder:
 
     def _add_words(self, padded: bytes, starts: Array, ends: Array, addresses: Array, bounds: Array) -> None:
         """`bounds` are the offsets in `padded` at which messages begin."""
-        self._postings.append((self._vocabulary.number_words(padded, starts, ends), addresses))
+        self._pairs.add(self._vocabulary.number_words(padded, starts, ends), addresses)
         for key, words in find_signs(padded, starts, ends):
-            self._postings.append((np.full(len(words), self._vocabulary.number_key(key)), addresses[words]))
+            self._pairs.add(self._vocabulary.number_key(key), addresses[words])
         opening = (addresses.astype(np.uint8) == 0).nonzero()[0]
         within = starts[opening] - bounds[bounds.searchsorted(starts[opening], "right") - 1]
         self._passage_starts.append((addresses[opening] >> POSITION_BITS, within))
@@ -146,7 +147,7 @@ class SegmentBuilder:
         numbers = np.array([self._vocabulary.number_key(key) for key in self._labelled], np.int32)
         messages = np.fromiter(chain.from_iterable(self._labelled.values()), np.int64)
         sizes = np.array([len(own) for own in self._labelled.values()], np.int64)
-        self._postings.append((numbers.repeat(sizes), message_passages[messages] << POSITION_BITS))
+        self._pairs.add(numbers.repeat(sizes), message_passages[messages] << POSITION_BITS)
 
     def _write_columns(self, sections: SectionWriter, message_passages: Array) -> tuple[Array, Array]:
         """Returns each passage's run and weight."""
@@ -173,18 +174,3 @@ class SegmentBuilder:
         sections.add("run.passages", message_passages[run_messages])
         sections.add("run.weights", np.bincount(passage_runs, weights * lengths, len(owners)).astype(np.float32))
         return passage_runs, weights
-
-    def _sort_postings(self, rows: Array) -> tuple[Array, Array]:
-        """All addresses, by row and then in order, and how many each row has. One sort of packed pairs does it."""
-        pairs = np.empty((sum(len(addresses) for _, addresses in self._postings), 2), "<u4")
-        end = len(pairs)
-        while self._postings:
-            numbers, addresses = self._postings.pop()
-            start = end - len(addresses)
-            pairs[start:end, 0], pairs[start:end, 1] = addresses, rows.take(numbers)
-            end = start
-        packed = pairs.view("<u8").ravel()
-        packed.sort()
-        row_count = int(rows.max()) + 1 if len(rows) else 0
-        bounds = packed.searchsorted(np.arange(row_count + 1, dtype=np.uint64) << np.uint64(32))
-        return np.ascontiguousarray(pairs[:, 0]), np.diff(bounds)

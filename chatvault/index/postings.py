@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from chatvault.index.arrays import Array, changes, join, narrowed, offsets, ranges, to_bitmap
-from chatvault.index.blocks import write_blobs
+from chatvault.index.blocks import BlobWriter
 from chatvault.index.sections import SectionWriter
 from chatvault.index.weights import WEIGHT_STEP
 
@@ -50,20 +50,18 @@ def write_postings(
     sections.add("parts.starts", narrowed(parts.starts))
     _write_split(sections, "parts.holders", parts.holders)
 
-    starts, tallies, bitmaps = offsets(counts), _TallyWriter(passage_runs, passage_weights), []
+    starts, tallies, bitmaps = offsets(counts), _TallyWriter(passage_runs, passage_weights), BlobWriter()
     rows = is_common.nonzero()[0]
     for row in rows.tolist():
         own = addresses[starts[row] : starts[row + 1]]
-        bitmap = to_bitmap(own)
-        bitmap.run_optimize()
-        bitmaps.append(bitmap.serialize())
+        bitmaps.add(to_bitmap(own).serialize())
         tallies.add(own, is_sorted=True)
     part_counts = np.diff(offsets(counts.take(parts.holders)).take(parts.starts))
     part_rows = (part_counts >= 2 * COMMON).nonzero()[0]
     for row in part_rows.tolist():
         holders = parts.holders[parts.starts[row] : parts.starts[row + 1]]
         tallies.add(addresses.take(ranges(starts.take(holders), counts.take(holders))), is_sorted=False)
-    write_blobs(sections, "common", bitmaps)
+    bitmaps.write(sections, "common")
     sections.add("common.rows", np.concatenate((rows, part_rows | 1 << 32)))
     sections.add("common.counts", np.concatenate((counts[rows], part_counts[part_rows])))
     tallies.write(sections)

@@ -11,9 +11,9 @@ from xxhash import xxh3_64_intdigest
 from chatvault.index.arrays import Array, narrowed, offsets
 from chatvault.index.sections import SectionReader, SectionWriter, verified
 
-_DICTIONARY_BYTES = 112 << 10
+_DICTIONARY_BYTES = 256 << 10
 _TRAINING_BYTES = 4 << 20
-_SAMPLES = 256
+_SAMPLES = 512
 
 
 class BlobWriter:
@@ -64,7 +64,7 @@ class BlockWriter:
         data, size = memoryview(b"".join(self._waiting)), self._block_size
         if self._compressor is None:
             self._dictionary = _train(data) if len(data) >= _TRAINING_BYTES else b""
-            self._compressor = zstandard.ZstdCompressor(level=3, dict_data=_prepared(self._dictionary))
+            self._compressor = zstandard.ZstdCompressor(level=4, dict_data=_prepared(self._dictionary))
         for start in range(0, end, size):
             self._blocks.add(self._compressor.compress(data[start : start + size]))
         self._waiting, self._waiting_bytes = [bytes(data[end:])], len(data) - end
@@ -125,6 +125,8 @@ class BlockReader:
         start, end = base + start, limit if end is None else min(limit, base + end)
         if start >= end:
             return b""
+        if start // size == (end - 1) // size:
+            return self._block(start // size)[start % size : (end - 1) % size + 1]
         numbers = range(start // size, (end - 1) // size + 1)
         return b"".join(
             [self._block(number)[max(start - number * size, 0) : end - number * size] for number in numbers]

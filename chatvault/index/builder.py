@@ -132,7 +132,7 @@ class SegmentBuilder:
         self._pairs.add(self._vocabulary.number_words(padded, starts, ends), addresses)
         for key, words in find_signs(padded, starts, ends):
             self._pairs.add(self._vocabulary.number_key(key), addresses[words])
-        opening = (addresses.astype(np.uint8) == 0).nonzero()[0]
+        opening = (addresses & PASSAGE_WORDS - 1 == 0).nonzero()[0]
         within = starts[opening] - bounds[bounds.searchsorted(starts[opening], "right") - 1]
         self._passage_starts.append((addresses[opening] >> POSITION_BITS, within))
 
@@ -158,6 +158,7 @@ class SegmentBuilder:
         starts = np.zeros(self._passages, np.int64)
         for passages, within in self._passage_starts:
             starts[passages] = within
+        starts = np.delete(starts, message_passages[:-1])  # a message's first passage starts with the message
         sections.add("passage.kinds", kinds)
         sections.add("passage.lengths", lengths)
         sections.add("passage.starts", narrowed(starts))

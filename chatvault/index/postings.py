@@ -1,8 +1,8 @@
 """Where each word stands.
 
-An *address* is `passage * 256 + position`. A long message fills consecutive passages, and at least one address stays
+An *address* is `passage * 128 + position`. A long message fills consecutive passages, and at least one address stays
 empty between messages. So the next word is always at the next address, a phrase is a shift and an intersection, and
-`address >> 8` is the passage that ranking scores.
+`address >> 7` is the passage that ranking scores.
 
 A common word's addresses are a roaring bitmap. It also has a *tally*, its count in each run, so that conversations
 can be matched and counted without visiting every occurrence; so has a common part of identifiers. A rare word's
@@ -18,7 +18,7 @@ from chatvault.index.blocks import BlobWriter
 from chatvault.index.sections import SectionWriter
 from chatvault.index.weights import WEIGHT_STEP
 
-POSITION_BITS = 8
+POSITION_BITS = 7
 PASSAGE_WORDS = 1 << POSITION_BITS
 # Below this many occurrences in a segment, a bitmap's headers cost more than it saves.
 COMMON = 768

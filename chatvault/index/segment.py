@@ -62,6 +62,8 @@ class Segment:
 
     def passage_span(self, number: int, passage: int) -> tuple[int, int]:
         """The bytes of message `number` from this passage's first word to the next passage."""
-        starts, following = self.columns["passage.starts"], passage + 1
-        goes_on = following < self.columns["message.passages"].item(number + 1)
-        return starts.item(passage), (goes_on and starts.item(following)) or self.text.size(number)
+        starts, firsts = self.columns["passage.starts"], self.columns["message.passages"]
+        stored = passage - number - 1  # first passages are left out, one for each message so far
+        start = starts.item(stored) if passage > firsts.item(number) else 0
+        end = starts.item(stored + 1) if passage + 1 < firsts.item(number + 1) else 0
+        return start, end or self.text.size(number)

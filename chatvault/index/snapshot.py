@@ -129,9 +129,11 @@ class Snapshot:
 
     def locate(self, passage: int) -> tuple[Place, int]:
         """The message that holds a passage, and the passage's number in that segment."""
-        run = int(self.run_passages.searchsorted(passage, "right")) - 1
-        segment, numbers = self.run_messages(run)
-        local = passage - self.passage_bases[bisect_right(self.run_bases, run) - 1]
-        number = int(segment.columns["message.passages"].searchsorted(np.uint32(local), "right")) - 1
+        # For one value, bisecting a buffer is several times faster than a call to numpy.
+        home, run = bisect_right(self.passage_bases, passage) - 1, bisect_right(self.run_passages.data, passage) - 1
+        segment, local = self.segments[home], passage - self.passage_bases[home]
+        number = bisect_right(segment.columns["message.passages"].data, local) - 1
         first = self.run_indexes.item(run)
-        return Place(segment, number, first if first == TITLE_INDEX else first + number - numbers.start), local
+        if first != TITLE_INDEX:
+            first += number - segment.columns["run.messages"].item(run - self.run_bases[home])
+        return Place(segment, number, first), local

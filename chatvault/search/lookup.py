@@ -16,17 +16,17 @@ def find_rows(reader: Reader, probes: Sequence[Probe]) -> tuple[Rows, Rows]:
     """The words and the parts whose every occurrence is a hit, tagged with their probes."""
 
     def find(dictionary: str, look: Look) -> Rows:
-        numbers = [number for number, probe in enumerate(probes) if probe.look is look]
-        wanted = Wanted([probes[number].steps[0].key for number in numbers])
+        numbers = [number for number, probe in enumerate(probes) if probe.look is look for _ in probe.keys]
+        wanted = Wanted([key for probe in probes if probe.look is look for key in probe.keys])
         return reader.find(dictionary, wanted).tagged(np.array(numbers, np.int64))
 
     words = [find("words", Look.WORD)]
     for number, probe in enumerate(probes):
         if probe.look is Look.PREFIX:
-            words.append(reader.with_prefix(probe.steps[0].key).tagged(np.array([number])))
+            words.append(reader.with_prefix(probe.keys[0]).tagged(np.array([number])))
         elif probe.look is Look.ALL_PARTS:
-            holders = reader.holders(reader.find("parts", Wanted([step.key for step in probe.steps])))
-            keys = [(holders.homes << 32 | holders.rows)[holders.tags == place] for place in range(len(probe.steps))]
+            holders = reader.holders(reader.find("parts", Wanted(probe.keys)))
+            keys = [(holders.homes << 32 | holders.rows)[holders.tags == place] for place in range(len(probe.keys))]
             shared = reduce(lambda left, right: np.intersect1d(left, right, assume_unique=True), keys)
             # The identifier itself is an exact hit already.
             shared = shared[~np.isin(shared, words[0].homes << 32 | words[0].rows)]

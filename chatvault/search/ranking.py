@@ -21,7 +21,7 @@ from chatvault.search.passages import Evidence, PassageScorer, inverse_frequency
 from chatvault.search.turns import has_reply, is_only_asking
 from chatvault.times import DAY_MS, now_ms
 
-FINALISTS = 30
+FINALISTS = 20
 # Loading more than this, for all conversations or for one part of identifiers, costs more than it tells.
 _AFFORDABLE_OCCURRENCES = 25_000
 _LITERAL_TRIES = 8

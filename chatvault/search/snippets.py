@@ -47,6 +47,7 @@ def find_snippets(
     bounds = offsets(np.array([len(text) + 1 for text in texts], np.int64))
     starts, ends = find_words(b"\n".join(texts))
     ends[:-1] = np.minimum(ends[:-1], starts[1:])  # a pair of characters stands for its first
+    word_starts, word_ends = starts.data, ends.data  # whose items are plain integers
     first_words = starts.searchsorted(bounds).tolist()
     weights, probe_terms, widths = scorer.term_weights.tolist(), hits.probe_terms.tolist(), hits.probe_widths
     for number, (row, place, stretch, own) in enumerate(choices):
@@ -54,8 +55,8 @@ def find_snippets(
         shift = stretch.passage_start - bounds.item(number)
         marks = [
             Mark(
-                starts.item(first + at) + shift,
-                ends.item(min(first + at + widths[probe] - 1, last)) + shift,
+                word_starts[first + at] + shift,
+                word_ends[min(first + at + widths[probe] - 1, last)] + shift,
                 probe_terms[probe],
             )
             for at, probe in own
@@ -68,7 +69,8 @@ def _choose(hits: Hits, best: Scored, found: Occurrences, rows: list[int]) -> It
     """The best passage of each conversation, then one that adds a term if there is one, from different messages."""
     snapshot, probe_terms = hits.snapshot, hits.probe_terms.tolist()
     order = found.addresses.argsort()
-    addresses, probes = found.addresses.take(order), found.probes.take(order)
+    addresses = found.addresses.take(order)
+    positions, probes = (addresses % PASSAGE_WORDS).data, found.probes.take(order).data
     firsts, ends = (addresses.searchsorted((best.passages + step) << POSITION_BITS).tolist() for step in (0, 1))
     scores, passages = best.scores.tolist(), best.passages.tolist()
     candidates: dict[int, list[int]] = {row: [] for row in rows}
@@ -78,7 +80,7 @@ def _choose(hits: Hits, best: Scored, found: Occurrences, rows: list[int]) -> It
             candidates[row].append(number)
 
     def terms_in(number: int) -> set[int]:
-        return {probe_terms[probe] for probe in probes[firsts[number] : ends[number]].tolist()}
+        return {probe_terms[probe] for probe in probes[firsts[number] : ends[number]]}
 
     shown_origins = set()
     for row, own in candidates.items():
@@ -97,10 +99,7 @@ def _choose(hits: Hits, best: Scored, found: Occurrences, rows: list[int]) -> It
             shown_messages.add(place.position)
             shown_terms |= terms_in(number)
             span = slice(firsts[number], ends[number])
-            positions = (addresses[span] % PASSAGE_WORDS).tolist()
-            yield _Choice(
-                row, place, read_passage(place, local), list(zip(positions, probes[span].tolist(), strict=True))
-            )
+            yield _Choice(row, place, read_passage(place, local), list(zip(positions[span], probes[span], strict=True)))
 
 
 def _lead(marks: list[Mark], weights: list[float]) -> Mark:

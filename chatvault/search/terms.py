@@ -1,6 +1,6 @@
 """Turns the words of a query into terms, which are what is counted and scored, and probes, which find them."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence, Set
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -31,8 +31,8 @@ class Term(NamedTuple):
 
 
 class Look(IntEnum):
-    WORD = 0  # one key
-    PART = 1  # the identifiers that have one key as a part
+    WORD = 0  # any of the keys
+    PART = 1  # the identifiers that have any of the keys as a part
     ALL_PARTS = 2  # the identifiers that have every key as a part
     PREFIX = 3  # the pairs that begin with one character
     SEQUENCE = 4  # keys at fixed distances
@@ -41,9 +41,10 @@ class Look(IntEnum):
 class Probe(NamedTuple):
     term: int
     look: Look
-    steps: tuple[Step, ...]
+    keys: Sequence[bytes] = ()
     strength: float = 1.0
     width: int = 1
+    steps: Sequence[Step] = ()  # of a sequence
 
 
 class Terms:
@@ -55,7 +56,7 @@ class Terms:
 
     def add(self, term: Term, steps: tuple[Step, ...], width: int) -> int:
         look = Look.SEQUENCE if len(steps) > 1 else Look.PREFIX if steps[0].is_prefix else Look.WORD
-        self.probes.append(Probe(len(self.terms), look, steps, width=width))
+        self.probes.append(Probe(len(self.terms), look, [steps[0].key], width=width, steps=steps))
         self.terms.append(term)
         return len(self.terms) - 1
 
@@ -102,14 +103,11 @@ class Terms:
             self.add_bonus(literal.text, literal.words)
 
     def _add_inexact(self, term: int, word: Word) -> None:
-        self.probes.append(Probe(term, Look.PART, word.steps, PART_STRENGTH))
+        key = word.steps[0].key
+        self.probes.append(Probe(term, Look.PART, [key], PART_STRENGTH))
         if parts := parts_of(word.text):
-            steps = tuple(Step(0, key_of(part)) for part in parts)
-            self.probes.append(Probe(term, Look.ALL_PARTS, steps, PART_STRENGTH))
-            return
-        folded = word.folded
-        for form in other_forms(folded):
-            steps = (Step(0, form.encode()),)
-            self.probes.append(Probe(term, Look.WORD, steps, FORM_STRENGTH))
-            if form == folded + "s" or folded == form + "s":
-                self.probes.append(Probe(term, Look.PART, steps, FORM_STRENGTH * PART_STRENGTH))
+            self.probes.append(Probe(term, Look.ALL_PARTS, [key_of(part) for part in parts], PART_STRENGTH))
+        elif forms := [form.encode() for form in other_forms(word.folded)]:
+            self.probes.append(Probe(term, Look.WORD, forms, FORM_STRENGTH))
+            plurals = [form for form in forms if form == key + b"s" or key == form + b"s"]
+            self.probes.append(Probe(term, Look.PART, plurals, FORM_STRENGTH * PART_STRENGTH))

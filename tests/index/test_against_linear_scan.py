@@ -77,8 +77,8 @@ class History:
         return Vault(self.corpus, sources="claude-code", cache_dir=self.cache_dir)
 
     def text(self, length=None):
-        # Lengths around 256 words cross a passage boundary.
-        length = length or self.random.choice([1, 2, 5, 12, 12, 40, 255, 256, 257, 600])
+        # Lengths around 128 and 256 words cross a passage boundary.
+        length = length or self.random.choice([1, 2, 5, 12, 12, 40, 127, 128, 129, 256, 600])
         words = self.random.sample(WORDS, self.random.choice([2, 4, 10]))
         return "".join(self.random.choice(words) + self.random.choice(GAPS) for _ in range(length))
 

@@ -27,10 +27,11 @@ from chatvault.model import Kind, Message
 
 # Large enough to hide the cost of calling numpy, small enough for its arrays to stay in the processor's cache.
 BATCH_BYTES = 1 << 19
-# Sorting takes about twenty bytes a word, so these bound a worker's memory.
+# Together these bound a worker's memory.
 MAX_WORDS = 5_500_000
 MAX_TEXT_BYTES = 64 << 20
 MAX_PASSAGES = 400_000
+MAX_SPELLINGS = 1_600_000
 
 
 class SegmentBuilder:
@@ -53,7 +54,12 @@ class SegmentBuilder:
 
     @property
     def is_full(self) -> bool:
-        return self._words >= MAX_WORDS or self._text_bytes >= MAX_TEXT_BYTES or self._passages >= MAX_PASSAGES
+        return (
+            self._words >= MAX_WORDS
+            or self._text_bytes >= MAX_TEXT_BYTES
+            or self._passages >= MAX_PASSAGES
+            or len(self._vocabulary) >= MAX_SPELLINGS
+        )
 
     def add_messages(self, owner: int, first_index: int, messages: list[Message]) -> None:
         if not messages:

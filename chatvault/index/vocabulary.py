@@ -12,7 +12,7 @@ from chatvault.index.identifiers import find_parts
 from chatvault.index.keys import MAX_KEY, PADDING, group_rows, load_rows, shortened, write_keys
 from chatvault.index.postings import Parts
 from chatvault.index.sections import SectionWriter
-from chatvault.index.words import fold
+from chatvault.index.words import fold, unfolded_characters
 
 _WIDTHS = (8, 16, 32, MAX_KEY)  # fewer than are stored, since each costs calls in every batch
 _LONGEST_IDENTIFIER = 200
@@ -30,6 +30,10 @@ class VocabularyWriter:
         self._batches: list[list[tuple[int, Array]]] = [[] for _ in _WIDTHS]
         self._long_words: dict[bytes, int] = {}
         self._ready_keys: dict[bytes, int] = {}
+
+    def __len__(self) -> int:
+        """The number of spellings, each counted once for every batch that has it."""
+        return self._count
 
     def number_words(self, padded: bytes, starts: Array, ends: Array) -> Array:
         """A provisional number for each word, which `write` maps to a row."""
@@ -101,10 +105,11 @@ class VocabularyWriter:
 
 def _folded(text: bytes, starts: Array, lengths: Array, ready: list[bytes]) -> tuple[bytes, Array, Array]:
     """The keys of these spans and then the `ready` keys, as spans of a new, padded text."""
-    foreign = (np.frombuffer(text, np.uint8) > 127).nonzero()[0]
-    awkward = ((foreign.searchsorted(starts) < foreign.searchsorted(starts + lengths)) | (lengths > MAX_KEY)).nonzero()[
-        0
-    ]
+    unfolded = unfolded_characters(text)
+    holders = starts.searchsorted(unfolded, "right") - 1
+    is_awkward = np.append(lengths > MAX_KEY, False)
+    is_awkward[holders[unfolded < np.append(starts + lengths, 0)[holders]]] = True
+    awkward = is_awkward.nonzero()[0]
     spans = zip(starts[awkward].tolist(), (starts + lengths)[awkward].tolist(), strict=True)
     # One call folds them all; it is the per-word calls that would be slow.
     folded = fold(b"\n".join([text[start:end] for start, end in spans]).decode()).encode().split(b"\n")

@@ -9,9 +9,11 @@ import unicodedata
 
 import numpy as np
 
-from chatvault.index.arrays import Array
+from chatvault.index.arrays import Array, ranges
 
-_SEPARATOR, _LETTER, _UNSPACED, _EXTENDER, _UNSEEN = range(5)
+_SEPARATOR, _LETTER, _UNSPACED, _EXTENDER = range(4)
+_CLASS_BITS, _FOLDS, _SEEN = 3, 4, 8
+_ASCII = bytes(range(128))
 _ASCII_LETTERS = bytes(code < 128 and (chr(code).isalnum() or chr(code) == "_") for code in range(256))
 _UNSPACED_BLOCKS = (
     (0x0E00, 0x0EFF),  # Thai, Lao
@@ -32,8 +34,8 @@ _ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7\u064b
 _UNDECOMPOSED = {"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe"}
 _SAFE_CUT = re.compile(rb"[\t\n\r ,;:\"/]|\xe3\x80[\x81\x82]")
 
-# Filled as characters are met, since classifying all of Unicode would add a second to start-up. Holds class + 1.
-_classes = np.zeros(0x110000, np.uint8)
+# Filled as characters are met, since classifying all of Unicode would add a second to start-up.
+_traits = np.zeros(0x110000, np.uint8)
 
 
 def find_words(data: bytes) -> tuple[Array, Array]:
@@ -60,6 +62,12 @@ def fold(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
+def unfolded_characters(data: bytes) -> Array:
+    """The offsets of the characters outside ASCII that `fold` may change. For other text, `bytes.lower` is enough."""
+    leads, traits = _other_characters(data)
+    return leads.compress(traits & _FOLDS)
+
+
 def is_unspaced(character: str) -> bool:
     return _classify(ord(character)) >= _UNSPACED
 
@@ -81,23 +89,35 @@ def _classify(code: int) -> int:
     return _UNSPACED if within(_UNSPACED_BLOCKS) else _LETTER
 
 
+def _other_characters(data: bytes) -> tuple[Array, Array]:
+    """The offset and the traits of each character outside ASCII."""
+    leads = (np.frombuffer(data, np.uint8) >= 0xC0).nonzero()[0]
+    codes = np.frombuffer(data.translate(None, _ASCII).decode().encode("utf-32-le"), np.uint32)
+    traits = _traits.take(codes)
+    if not traits.all():
+        for code in set(codes[traits == 0].tolist()):
+            kind, character = _classify(code), chr(code)
+            # A mark may compose with the character before it.
+            folds = fold(character) != character or kind == _EXTENDER or unicodedata.category(character)[0] == "M"
+            _traits[code] = _SEEN | kind | folds * _FOLDS
+        traits = _traits.take(codes)
+    return leads, traits
+
+
 def _mark_other_scripts(data: bytes, letters: Array) -> tuple[Array, Array] | None:
     """Set `letters` for the bytes of letters outside ASCII, and return the words of unspaced scripts, if any."""
     raw = np.frombuffer(data, np.uint8)
-    leads = (raw >= 0xC0).nonzero()[0]
-    lead_bytes = raw[leads]
+    leads, traits = _other_characters(data)
+    classes, lead_bytes = traits & _CLASS_BITS, raw.take(leads)
     sizes = (lead_bytes >= 0xE0).view(np.uint8) + (lead_bytes >= 0xF0).view(np.uint8) + np.uint8(2)
-    codes = np.frombuffer(data.translate(None, bytes(range(128))).decode().encode("utf-32-le"), np.uint32)
-    classes = _classes.take(codes)
-    if not classes.all():
-        for code in set(codes[classes == 0].tolist()):
-            _classes[code] = _classify(code) + 1
-        classes = _classes.take(codes)
-    classes -= 1
 
+    # Treat them all like the majority, and then visit only the exceptions.
     spaced = classes == _LETTER
-    for byte in range(4):
-        letters[leads[spaced & (sizes > byte)] + byte] = 1
+    mostly_letters = 2 * np.count_nonzero(spaced) > len(spaced)
+    if mostly_letters:
+        letters[:-1] |= raw >> 7
+    exceptions = (spaced != mostly_letters).nonzero()[0]
+    letters[ranges(leads.take(exceptions), sizes.take(exceptions))] = not mostly_letters
 
     unspaced = classes >= _UNSPACED
     if not unspaced.any():

@@ -7,6 +7,8 @@ from chatvault.search.query import Step
 from chatvault.search.terms import Term, Terms
 
 _SHORTEST = 5
+# People rarely miss a first letter, and in a short word another one makes another word: "bread", "read".
+_ANY_FIRST_LETTER_FROM = 8
 _TWO_EDITS_FROM = 9
 _LONGEST = 30
 _MOST_WORDS = 8  # more unknown words than this are no slips of the finger
@@ -57,6 +59,7 @@ def _early_edits(word: str) -> list[str]:
     guesses = []
     for place in range(_PREFIX):
         head, tail = word[:place], word[place:]
-        guesses += [head + tail[1:], head + tail[1] + tail[0] + tail[2:]]
-        guesses += [head + letter + rest for letter in letters for rest in (tail, tail[1:])]
+        guesses.append(head + tail[1] + tail[0] + tail[2:])
+        if place or len(word) >= _ANY_FIRST_LETTER_FROM:
+            guesses += [head + tail[1:], *(head + letter + rest for letter in letters for rest in (tail, tail[1:]))]
     return guesses

@@ -49,7 +49,7 @@ def test_s4_only_a_word_that_occurs_nowhere_is_corrected(corpus, vault):
     gone = write_conversation(corpus, "c", "terraform")
     assert found(vault, "custer") == ["b"]
     assert found(vault, "custer", platform="one") == []
-    assert found(vault, "build1235") == []
+    assert found(vault, "build1235") == found(vault, "aging") == found(vault, "muster") == []
     assert found(vault, "stagign", sort="matches") == found(vault, "stagign", match_mode="phrase") == []
     gone.unlink()
     assert "notes" not in vault.search_conversations("terrafrom")

@@ -29,7 +29,7 @@ class Settings(Struct, frozen=True):
 
 def load_settings(**given: object) -> Settings:
     """Resolve the settings. A given value of None means "not given"."""
-    file = os.path.join(_home_folder(), "config.toml")
+    file = os.path.join(home_folder(), "config.toml")
     stored = _read_file(file)
     values: dict[str, Any] = {}
     for name, parse in _PARSERS.items():
@@ -48,7 +48,7 @@ def load_settings(**given: object) -> Settings:
                 break
     # Whoever serves one folder must not also serve their own history by surprise.
     values.setdefault("sources", () if "corpus_dir" in values else None)
-    values.setdefault("corpus_dir", os.path.join(_home_folder(), "corpus"))
+    values.setdefault("corpus_dir", os.path.join(home_folder(), "corpus"))
     if "cache_dir" not in values:
         from platformdirs import user_cache_dir
 
@@ -56,7 +56,7 @@ def load_settings(**given: object) -> Settings:
     return Settings(**values)
 
 
-def _home_folder() -> str:
+def home_folder() -> str:
     return os.path.join(os.path.expanduser("~"), ".chatvault")
 
 

@@ -9,7 +9,7 @@ from chatvault.index.segment import Segment
 from chatvault.ingest.keeper import Keeper, Standing
 from chatvault.search.view import View
 from chatvault.semantic.model import is_demanded, model_folder
-from chatvault.sources import open_sources
+from chatvault.sources.chosen import Sources
 from chatvault.tools.arguments import Arguments, parse_arguments
 from chatvault.tools.catalog import Effect, Tool, tool_named
 from chatvault.tools.context import Context
@@ -38,7 +38,7 @@ class Service:
     ) -> None:
         """`max_bytes` is the default size of a reply. A `one_shot` service accepts the cursors of earlier processes."""
         self.settings = settings
-        self.keeper = Keeper(open_sources(settings), settings.cache_dir, patience, on_progress)
+        self.keeper = Keeper(Sources(settings), settings.cache_dir, patience, on_progress)
         self._max_bytes, self._auto_refresh = max_bytes, auto_refresh
         self._scans = Scans(outlive_process=one_shot)
         self._view: View | None = None

@@ -7,7 +7,7 @@ from msgspec import Struct
 from chatvault.config import load_settings
 from chatvault.errors import Unreadable
 from chatvault.model import Conversation, Kind, Outcome, ToolCall
-from chatvault.sources import open_sources
+from chatvault.sources.chosen import Sources
 
 _SAMPLE_CHARS = 4_000_000
 _CHARS_PER_FILE = 40_000
@@ -25,7 +25,7 @@ class Excerpt(Struct, frozen=True):
 
 
 def draw_sample(rng: random.Random) -> list[Excerpt]:
-    files = [(source, path) for source in open_sources(load_settings()) for path in sorted(source.find().files)]
+    files = [(source, path) for source in Sources(load_settings()).present() for path in sorted(source.find().files)]
     excerpts: list[Excerpt] = []
     total = 0
     for source, path in rng.sample(files, min(len(files), _MOST_FILES)):

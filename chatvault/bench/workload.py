@@ -12,7 +12,7 @@ from msgspec import Struct
 from chatvault.bench.synthetic.history import MB, History, generate
 from chatvault.config import load_settings
 from chatvault.errors import VaultError
-from chatvault.sources import open_sources
+from chatvault.sources.chosen import Sources
 
 __all__ = ["MB", "Workload", "generated", "own"]
 
@@ -66,7 +66,7 @@ def own() -> Iterator[Workload]:
 
 
 def _file_sizes() -> list[int]:
-    return [stat.st_size for source in open_sources(load_settings()) for stat in source.find().files.values()]
+    return [stat.st_size for source in Sources(load_settings()).present() for stat in source.find().files.values()]
 
 
 def _scratch_folder(size: int) -> tempfile.TemporaryDirectory[str]:

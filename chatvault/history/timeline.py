@@ -151,18 +151,14 @@ def between(spots: Array, start: int, end: int) -> list[int]:
 
 def _read_labels(segment: Segment, prefix: bytes) -> tuple[Array, Array, Array]:
     """The keys with a prefix, how many messages have each, and their first passages, key after key."""
-    tables = [(first, keys) for first, keys in segment.words.with_prefix(prefix) if len(keys)]
-    if not tables:
-        return np.empty(0, "S1"), np.empty(0, np.int64), np.empty(0, np.int64)
-    keys = np.concatenate([keys for _, keys in tables])
-    rows = join([np.arange(first, first + len(own)) for first, own in tables], np.int64)
-    postings = segment.postings
-    counts = postings.rare_counts(rows)
-    is_rare = counts > 0
-    common = [from_bitmap(postings.union(np.array([row]))) for row in rows[~is_rare].tolist()]
-    addresses = join([postings.rare_addresses(rows, counts), *common], np.int64)
+    reader = Snapshot([segment]).reader
+    lists, keys = reader.lists(reader.with_prefix(prefix)), reader.keys_with_prefix(prefix)
+    is_rare = lists.counts > 0
+    numbers = reader.common_numbers("words", lists.rows.where(~is_rare))
+    common = [from_bitmap(reader.bitmap(number)[1]) for number in numbers.tolist()]
+    addresses = join([reader.rare_addresses(lists), *common], np.int64)
     return (
         np.concatenate((keys[is_rare], keys[~is_rare])),
-        join([counts[is_rare], np.array([len(own) for own in common])], np.int64),
+        join([lists.counts[is_rare], np.array([len(own) for own in common])], np.int64),
         (addresses >> POSITION_BITS).astype(np.int32),
     )

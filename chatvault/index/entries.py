@@ -19,7 +19,7 @@ from chatvault.index.blocks import BlockReader, BlockWriter
 from chatvault.index.sections import SectionReader, SectionWriter
 from chatvault.model import Conversation, Problem
 
-TextColumn = Literal["id", "platform", "title", "project", "source"]
+TextColumn = Literal["id", "platform", "title", "project", "source", "root", "folder"]
 
 
 class Entry(msgspec.Struct, array_like=True, gc=False):
@@ -27,6 +27,7 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
     owner: int  # the serial of the reading that began the file; appends keep it
     title_owner: int  # the serial of the reading that last changed the title
     source: str
+    root: bytes
     path: bytes
     stamp: int = 0  # a hash of size, times and inode; 0 while there is more to read
     mtime: int = 0
@@ -115,11 +116,11 @@ def _numbers(entry: Entry) -> tuple[int, ...]:
 
 
 def _texts(entry: Entry) -> tuple[str, ...]:
-    found = entry.conversation
+    found, origin = entry.conversation, (entry.source, entry.root.decode(errors="replace"))
     if found is None:
-        return "", "", "", "", entry.source
-    places = dict.fromkeys((found.project or "", found.cwd or ""))
-    return found.id, found.platform, "\n".join(entry.titles).casefold(), "\n".join(places).casefold(), entry.source
+        return "", "", "", "", *origin, ""
+    places = "\n".join(dict.fromkeys((found.project or "", found.cwd or "")))
+    return found.id, found.platform, "\n".join(entry.titles).casefold(), places.casefold(), *origin, places
 
 
 def write_entries(sections: SectionWriter, entries: list[Entry]) -> None:
@@ -159,11 +160,17 @@ class EntryReader:
         """Pairs of a serial and an origin."""
         return self._sections["entries.fork_points"].reshape(-1, 2)
 
+    @cached_property
+    def folders(self) -> set[str]:
+        return {folder for both in set(self._decode("folder")) for folder in both.split("\n")}
+
     def texts(self, name: TextColumn) -> list[str]:
         if name not in self._texts:
-            packed = zstandard.decompress(self._sections[f"entries.{name}"].data)
-            self._texts[name] = msgspec.msgpack.decode(packed, type=list[str])
+            self._texts[name] = self._decode(name)
         return self._texts[name]
+
+    def _decode(self, name: TextColumn) -> list[str]:
+        return msgspec.msgpack.decode(zstandard.decompress(self._sections[f"entries.{name}"].data), type=list[str])
 
     def read(self, rows: Iterable[int]) -> list[Entry]:
         return [decode_entry(self.records.read(row)) for row in rows]

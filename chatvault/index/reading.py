@@ -13,7 +13,7 @@ import numpy as np
 from pyroaring import BitMap
 
 from chatvault.index.arrays import Array, join, offsets, ranges, to_bitmap
-from chatvault.index.keys import Wanted, as_strings
+from chatvault.index.keys import MAX_KEY, Wanted, as_strings
 from chatvault.index.postings import POSITION_BITS, ROW_GROUP_BITS
 from chatvault.index.segment import Segment
 
@@ -149,14 +149,15 @@ class Reader:
     def with_prefix(self, prefix: bytes) -> Rows:
         return self.find("words", Wanted.prefix(prefix))
 
-    def words_with_prefix(self, prefix: bytes, shortest: int, longest: int) -> set[bytes]:
-        found: set[bytes] = set()
+    def keys_with_prefix(self, prefix: bytes, shortest: int = 0, longest: int = MAX_KEY) -> Array:
+        """Table by table and then segment by segment, so for one segment in the order of `with_prefix`."""
+        found = []
         for _, width, bounds in Wanted.prefix(prefix, shortest, longest).tables:
             own = [keys[slice(*keys.searchsorted(bounds))] for keys in self._column(f"words.{width}")]
-            keys = as_strings(join(own, bounds.dtype))
-            lengths = np.strings.str_len(keys)
-            found.update(keys[(lengths >= shortest) & (lengths <= longest)].tolist())
-        return found
+            if len(keys := as_strings(join(own, bounds.dtype))):
+                lengths = np.strings.str_len(keys)
+                found.append(keys[(lengths >= shortest) & (lengths <= longest)])
+        return np.concatenate(found) if found else np.empty(0, "S1")
 
     def _column(self, name: str) -> list[Array]:
         if name not in self._columns:

@@ -39,6 +39,12 @@ class Table:
             self._texts[name] = list(chain.from_iterable(own))
         return self._texts[name]
 
+    @cached_property
+    def folders(self) -> set[str]:
+        """The projects and working directories that conversations name."""
+        named = set().union(*(segment.entries.folders for segment in self._segments))
+        return named - {""}
+
     def flagged(self, flags: Flag) -> Array:
         has_any: Array = self[Column.FLAGS] & int(flags) != 0
         return has_any

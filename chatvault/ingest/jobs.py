@@ -13,8 +13,8 @@ from chatvault.index.builder import SegmentBuilder
 from chatvault.index.entries import Entry
 from chatvault.ingest.stamps import content_check, inode_of, is_young, stamp_of
 from chatvault.ingest.titles import with_title
-from chatvault.sources import SOURCE_TYPES
-from chatvault.sources.base import Piece, Resume, Source
+from chatvault.sources.base import Piece, Resume, Source, Stat
+from chatvault.sources.formats import CORPUS, source_at
 
 _KEPT_PROBLEMS = 100
 
@@ -41,33 +41,32 @@ class Report(Struct):
 
 def read_batch(jobs: list[Job]) -> tuple[Report, bytes]:
     builder, report = SegmentBuilder(), Report()
-    sources: dict[tuple[str, bytes], Source] = {}
     for job in jobs:
         if builder.is_full:
             break
         report.started += 1
-        if (job.source, job.root) not in sources:
-            sources[job.source, job.root] = SOURCE_TYPES[job.source](os.fsdecode(job.root))
-        entry = Entry(job.serial, job.serial, job.serial, job.source, job.path, mtime=job.mtime)
+        source, path = source_at(job.source, os.fsdecode(job.root)), os.fsdecode(job.path)
+        entry = Entry(job.serial, job.serial, job.serial, job.source, job.root, job.path, stamp=1, mtime=job.mtime)
         try:
-            with open(job.path, "rb") as file:
-                entry = _read(job, sources[job.source, job.root], file, entry, builder, report)
+            # Taken before reading, so that a change during the read shows as a change afterwards.
+            stat = source.stat(path)
+            entry.stamp = stamp_of(stat)
+            with source.open(path) as file:
+                entry = _read(job, source, file, stat, entry, builder, report)
         except (FileNotFoundError, NotADirectoryError):
             report.vanished.append(job.path)
             continue
         except OSError as error:
-            entry = _failed(entry, error.strerror or str(error))
             # The fault may pass without the file changing. Checking an unsettled file costs one `open` a sweep.
-            entry.check = 0
+            entry = structs.replace(_failed(entry, error.strerror or str(error)), check=0)
             report.unsettled.append(job.serial)
-            entry.stamp = _stamp_if_possible(job.path)
         builder.entries.append(entry)
     return report, builder.finish()
 
 
-def _read(job: Job, source: Source, file: BinaryIO, entry: Entry, builder: SegmentBuilder, report: Report) -> Entry:
-    # All of this is taken before reading, so that a change during the read shows as a change afterwards.
-    stat = os.fstat(file.fileno())
+def _read(
+    job: Job, source: Source, file: BinaryIO, stat: Stat, entry: Entry, builder: SegmentBuilder, report: Report
+) -> Entry:
     young = is_young(stat, time.time_ns())
     previous = job.previous if job.previous and _only_grew(job.previous, file, stat) else None
     resume = None
@@ -92,7 +91,7 @@ def _read(job: Job, source: Source, file: BinaryIO, entry: Entry, builder: Segme
         report.titles_may_change |= source.appends
         return _failed(entry, str(error))
 
-    entry.listed = entry.conversation is not None and (entry.message_count > 0 or not source.appends)
+    entry.listed = entry.conversation is not None and (entry.message_count > 0 or source.name == CORPUS)
     before = previous.conversation if previous else None
     if previous and before and previous.stand_in_title is not None:
         entry.stand_in_title = None
@@ -106,7 +105,7 @@ def _read(job: Job, source: Source, file: BinaryIO, entry: Entry, builder: Segme
     return entry
 
 
-def _only_grew(previous: Entry, file: BinaryIO, stat: os.stat_result) -> bool:
+def _only_grew(previous: Entry, file: BinaryIO, stat: Stat) -> bool:
     grew = stat.st_size > previous.size or (previous.stamp == 0 and stat.st_size == previous.size)
     return (
         grew
@@ -140,6 +139,7 @@ def _failed(entry: Entry, reason: str) -> Entry:
         0,
         0,
         entry.source,
+        entry.root,
         entry.path,
         entry.stamp,
         entry.mtime,
@@ -147,10 +147,3 @@ def _failed(entry: Entry, reason: str) -> Entry:
         check=entry.check,
         error=reason,
     )
-
-
-def _stamp_if_possible(path: bytes) -> int:
-    try:
-        return stamp_of(os.stat(path))
-    except OSError:
-        return 1

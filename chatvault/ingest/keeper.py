@@ -7,7 +7,7 @@ sweep in the background when the last is half that old, and waits for one when t
 import math
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from time import perf_counter  # on Windows, `monotonic` is too coarse to tell whether a sweep began after a request
 from typing import NamedTuple
 
@@ -20,9 +20,10 @@ from chatvault.index.merging import choose_merge
 from chatvault.index.snapshot import Snapshot
 from chatvault.index.state import State
 from chatvault.ingest.ledger import Ledger
-from chatvault.ingest.planning import Survey, make_plan
+from chatvault.ingest.planning import Survey, make_plan, source_of
 from chatvault.ingest.updating import Updater
 from chatvault.sources.base import Source
+from chatvault.sources.chosen import Sources
 
 FRESH_SECONDS = 1.0
 _CLOSED = "The vault is closed."
@@ -53,14 +54,14 @@ class _Sweep:
 class Keeper:
     def __init__(
         self,
-        sources: Sequence[Source],
+        sources: Sources,
         cache_dir: str | None,
         patience: float | None = None,
         on_progress: Callable[[float], None] | None = None,
     ) -> None:
         """A request waits for a sweep until `patience` seconds after its start; with None, until it is done."""
-        self.sources = {source.name: source for source in sources}
-        identity = msgspec.msgpack.encode([(source.name, os.fsencode(source.root)) for source in sources])
+        self.sources = sources
+        identity = msgspec.msgpack.encode([(name, os.fsencode(root)) for name, root in sources.defaults])
         self.cache = Cache(cache_dir, identity) if cache_dir else None
         self._ledger = Ledger(self.cache)
         self._updater = Updater(self._ledger, on_progress)
@@ -107,14 +108,14 @@ class Keeper:
     def warm_up(self) -> None:
         self._start_sweep()
 
-    def wrote(self, source: str, path: str) -> None:
+    def wrote(self, source: Source, path: str) -> None:
         """This process changed a file, which its next request must see."""
         with self._ledger.mutex:
-            self._written[os.fsencode(path)] = self.sources[source], perf_counter()
+            self._written[os.fsencode(path)] = source, perf_counter()
 
-    def unindexed(self, source: str, snapshot: Snapshot) -> list[str]:
+    def unindexed(self, source: Source, snapshot: Snapshot) -> list[str]:
         """The files of a source that the snapshot does not yet reflect."""
-        return [os.fsdecode(job.path) for job in make_plan(State(snapshot), Survey([self.sources[source]])).jobs]
+        return [os.fsdecode(job.path) for job in make_plan(State(snapshot), Survey([source])).jobs]
 
     def heal(self, heals_seen: int) -> None:
         """Drop the index, unless that was done since `heals` had this value: many threads may meet one damage."""
@@ -150,6 +151,8 @@ class Keeper:
             sweep = self._start_sweep()
             if not sweep.done.wait(None if patience is None else max(0.0, sweep.started + patience - perf_counter())):
                 return False
+            if isinstance(sweep.error, VaultError):
+                raise VaultError(str(sweep.error))
             if sweep.error:
                 raise VaultError(f"Indexing failed: {sweep.error!r}") from sweep.error
         raise VaultError(_CLOSED)
@@ -164,26 +167,38 @@ class Keeper:
 
     def _run_sweep(self, sweep: _Sweep) -> None:
         try:
-            survey = Survey(list(self.sources.values()))
-            # Where listing itself is slow, sweeping every second would leave no time for searching.
-            many = len(survey.files) > _ALWAYS_SWEEP_FILES
-            self._fresh_for = max(FRESH_SECONDS, 4 * (perf_counter() - sweep.started)) if many else 0.0
-            self._failures, heals = survey.failures, self.heals
+            heals = self.heals
             try:
-                self._update(survey, sweep)
+                self._update(sweep)
             except CacheDamaged:
                 self.heal(heals)
-                self._update(survey, sweep)
+                self._update(sweep)
         except Exception as error:
             with self._ledger.mutex:
                 sweep.error, self._swept_at, self._updater.coverage = error, _NEVER, None
         finally:
             sweep.done.set()
 
-    def _update(self, survey: Survey, sweep: _Sweep) -> None:
+    def _survey(self, sources: list[Source]) -> Survey:
+        started = perf_counter()
+        survey = Survey(sources)
+        # Where listing itself is slow, sweeping every second would leave no time for searching.
+        many = len(survey.files) > _ALWAYS_SWEEP_FILES
+        self._fresh_for = max(FRESH_SECONDS, 4 * (perf_counter() - started)) if many else 0.0
+        self._failures = survey.failures
+        return survey
+
+    def _update(self, sweep: _Sweep) -> None:
         heals = self.heals
         try:
-            self._updater.sweep(survey)
+            with self._ledger.mutex:
+                self._ledger.open()
+            # What one round reads may name a project that holds files of its own.
+            snapshot, swept = None, None
+            while snapshot is not (snapshot := self._ledger.state.snapshot):
+                if (sources := self.sources.present(snapshot.table.folders)) == swept:
+                    break
+                self._updater.sweep(self._survey(swept := sources))
         finally:
             self._ledger.check()  # damage during the sweep can show as any error, or as none
         with self._ledger.mutex:
@@ -192,7 +207,7 @@ class Keeper:
             table = self._ledger.state.snapshot.table
             if len(table) > _ALWAYS_SWEEP_FILES:
                 newest = (-table[Column.MTIME]).argpartition(_ACTIVE_FILES)[:_ACTIVE_FILES]
-                self._active = {entry.path: self.sources[entry.source] for entry in map(table.entry, newest.tolist())}
+                self._active = {entry.path: source_of(entry) for entry in map(table.entry, newest.tolist())}
             self._written = {path: save for path, save in self._written.items() if save[1] >= sweep.started}
             self._swept_at = sweep.started
 

@@ -68,6 +68,11 @@ class Ledger:
         for segment in self.state.snapshot.segments:
             segment.check()
 
+    def open(self) -> None:
+        """With nothing of its own, a process starts from what is published."""
+        if self.cache and not self.state.snapshot.segments and (published := self.cache.load_newer()):
+            self.adopt(published)
+
     def adopt(self, published: State) -> None:
         self.state = self._published = published
         self.epoch += 1

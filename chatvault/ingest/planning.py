@@ -9,12 +9,13 @@ import numpy as np
 from msgspec import Struct
 
 from chatvault.index.arrays import from_bitmap
-from chatvault.index.entries import Column, key_for
+from chatvault.index.entries import Column, Entry, key_for
 from chatvault.index.snapshot import Snapshot
 from chatvault.index.state import State
 from chatvault.ingest.jobs import Job
 from chatvault.ingest.stamps import UNSETTLED_NS, content_check, is_young, stamp_of
-from chatvault.sources.base import Source
+from chatvault.sources.base import Source, Stat
+from chatvault.sources.formats import FORMATS, source_at
 
 _COST_PER_FILE = 1000
 
@@ -22,7 +23,7 @@ _COST_PER_FILE = 1000
 class File(NamedTuple):
     source: Source
     path: bytes
-    stat: os.stat_result
+    stat: Stat
 
 
 class Survey:
@@ -31,15 +32,20 @@ class Survey:
     def __init__(self, sources: Sequence[Source], only: Mapping[bytes, Source] | None = None) -> None:
         self.started_ns = time.time_ns()
         self.files: list[File] = []
+        self.sources = sources
         self.failures: dict[str, str] = {}
         self.asked = None if only is None else np.array([key_for(path) for path in only], np.int64)
         if only is None:
+            seen: set[str] = set()
             for source in sources:
                 listing = source.find()
-                self.files += [File(source, os.fsencode(path), stat) for path, stat in listing.files.items()]
+                # One root may lie within another, and a file is one entry.
+                fresh = listing.files.items()
+                self.files += [File(source, os.fsencode(path), stat) for path, stat in fresh if path not in seen]
+                seen.update(listing.files)
                 self.failures |= listing.failures
         else:
-            self.files = [File(source, path, stat) for path, source in only.items() if (stat := _stat(path))]
+            self.files = [File(source, path, stat) for path, source in only.items() if (stat := _stat(source, path))]
         self.path_keys = np.array([key_for(file.path) for file in self.files], np.int64)
         self.stamps = np.array([stamp_of(file.stat) for file in self.files], np.int64)
 
@@ -80,7 +86,7 @@ def make_plan(state: State, survey: Survey) -> Plan:
         absent[table.rows_of_paths(survey.asked)] = True
     absent[rows] = False
     entries = map(table.entry, absent[:-1].nonzero()[0].tolist())
-    plan.deleted = [entry.serial for entry in entries if _is_gone(entry.path, survey)]
+    plan.deleted = [entry.serial for entry in entries if _is_gone(entry, survey)]
     return plan
 
 
@@ -98,7 +104,7 @@ def _plan_known_file(plan: Plan, state: State, row: int, file: File) -> None:
     entry = state.snapshot.table.entry(row)
     now = time.time_ns()
     # The survey may be older than the entry.
-    file = file._replace(stat=_stat(file.path) or file.stat)
+    file = file._replace(stat=_stat(file.source, file.path) or file.stat)
     if stamp_of(file.stat) != entry.stamp:
         job = _job(file)
         grew = file.stat.st_size > entry.size or entry.stamp == 0
@@ -108,7 +114,7 @@ def _plan_known_file(plan: Plan, state: State, row: int, file: File) -> None:
         plan.jobs.append(job)
     elif entry.serial in state.unsettled:
         try:
-            with open(file.path, "rb") as opened:
+            with file.source.open(os.fsdecode(file.path)) as opened:
                 same = content_check(opened, file.stat.st_size, file.source.appends) == entry.check
         except OSError:
             return
@@ -118,18 +124,30 @@ def _plan_known_file(plan: Plan, state: State, row: int, file: File) -> None:
             plan.settled.append(entry.serial)
 
 
-def _is_gone(path: bytes, survey: Survey) -> bool:
-    name = os.fsdecode(path)
-    if any(name == failed or name.startswith(os.path.join(failed, "")) for failed in survey.failures):
+def source_of(entry: Entry) -> Source:
+    return source_at(entry.source, os.fsdecode(entry.root))
+
+
+def _is_gone(entry: Entry, survey: Survey) -> bool:
+    if entry.source not in FORMATS:
+        return True
+    path, source = os.fsdecode(entry.path), source_of(entry)
+    if any(path == failed or path.startswith((os.path.join(failed, ""), failed + "#")) for failed in survey.failures):
         return False
     try:
-        stat = os.stat(path)
+        stat = source.stat(path)
     except (FileNotFoundError, NotADirectoryError):
         return True
     except OSError:
         return False
+    if survey.asked is not None:
+        return False
+    if all((other.name, other.root) != (source.name, source.root) for other in survey.sources):
+        # Another process may know a project that this one does not yet. Any other root was removed by the user.
+        return FORMATS[source.name].project_file is None
     # It is there but was not listed: either it came after the survey, or it no longer counts as the source's file.
-    return survey.asked is None and max(stat.st_ctime_ns, stat.st_mtime_ns) < survey.started_ns - UNSETTLED_NS
+    changed = max(stat.st_mtime_ns, stat.st_ctime_ns if isinstance(stat, os.stat_result) else 0)
+    return not survey.started_ns - UNSETTLED_NS < changed < time.time_ns() + UNSETTLED_NS
 
 
 def _job(file: File) -> Job:
@@ -145,8 +163,8 @@ def _origins(snapshot: Snapshot, row: int) -> bytes:
     return snapshot.origins(snapshot.runs_of(row)).tobytes()
 
 
-def _stat(path: bytes) -> os.stat_result | None:
+def _stat(source: Source, path: bytes) -> Stat | None:
     try:
-        return os.stat(path)
+        return source.stat(os.fsdecode(path))
     except OSError:
         return None

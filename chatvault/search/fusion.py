@@ -65,7 +65,7 @@ class Fusion:
     def part(self) -> Array:
         """In the unit of word scores, the query's rarity. So the fewer words are found, the more meaning decides."""
         hits, nearness = self._hits, self._nearness
-        rarity = inverse_frequency(hits.per_term(), int(self._allowed.sum())) * [term.boost for term in hits.terms]
+        rarity = inverse_frequency(hits.term_rows, int(self._allowed.sum())) * [term.boost for term in hits.terms]
         closeness = (nearness.best - UNRELATED).clip(min=0) * self._allowed
         # No paraphrase may pass the very words, even if they stand in tool output, which has no vectors.
         closeness[self._is_verbatim] = closeness.max()

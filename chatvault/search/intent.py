@@ -10,7 +10,6 @@ from chatvault.search.questions import Question, kind_of_question
 from chatvault.search.request import Request
 from chatvault.search.terms import Terms
 
-_SHORT_QUERY = 4  # a longer one has enough words to find its passage without their order
 _ACTIVITY_WORDS = frozenset(
     ("done", "work", "worked", "working", "happened", "discuss", "discussed", "talk", "talked", "up")
 )
@@ -53,7 +52,7 @@ def read_intent(request: Request, words: list[Word], corrected: dict[str, str]) 
         terms.add_pairs(words)
     terms.add_literals([literal for literal in literals if literal.text != whole])
     exact = None
-    if 1 < terms.telling_words <= _SHORT_QUERY or literals:
+    if terms.telling_words > 1 or literals:
         term = terms.add_bonus(whole, words)
         exact = Exact(term, whole) if literals else None
     asks = bool(period) and request.mode == "any" and "what" in folded and (idle | _ACTIVITY_WORDS).issuperset(folded)

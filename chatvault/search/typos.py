@@ -47,7 +47,7 @@ def _near(snapshot: Snapshot, word: str) -> list[tuple[str, int]]:
     guesses = [guess.encode() for guess in _early_edits(word)]
     letter_bytes = len(word[0].encode())
     shortest, longest = (len(word.encode()) + sign * edits * letter_bytes for sign in (-1, 1))
-    known = snapshot.reader.words_with_prefix(word[:_PREFIX].encode(), shortest, longest)
+    known = set(snapshot.reader.keys_with_prefix(word[:_PREFIX].encode(), shortest, longest).tolist())
     known.update(guesses[place] for place in snapshot.reader.find("words", Wanted(guesses)).tags.tolist())
     choices = sorted(b"\n".join(known).decode().split())
     found = process.extract(word, choices, scorer=OSA.distance, score_cutoff=edits, limit=_CANDIDATES)

@@ -109,8 +109,14 @@ class View:
             )
         raise VaultError(f"No conversation has the id {quoted(given)}. Search or list conversations to find one.")
 
-    def counts_by_source(self) -> Counter[str]:
-        return Counter(compress(self._table.texts("source"), self._table.visible.tolist()))
+    @property
+    def folders(self) -> set[str]:
+        return self._table.folders
+
+    def counts_by_source(self) -> Counter[tuple[str, str]]:
+        """By name and root."""
+        origins = zip(self._table.texts("source"), self._table.texts("root"), strict=True)
+        return Counter(compress(origins, self._table.visible.tolist()))
 
     def troubled(self, flag: Flag) -> list[int]:
         rows: list[int] = self._table.flagged(flag).nonzero()[0].tolist()

@@ -1,19 +1,34 @@
 """What a source offers: it finds files and decodes them into the model, and knows nothing of the index."""
 
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from typing import BinaryIO, ClassVar, Protocol
+from typing import BinaryIO, ClassVar, NamedTuple
 
 from msgspec import Struct
 
+from chatvault.errors import Unreadable
 from chatvault.model import Conversation, Image, Message, Problem
 
 # An offset that no file reaches. A piece that ends there is never resumed: a change has the whole file read again.
 FROM_THE_START = 1 << 62
 
 
+class Version(NamedTuple):
+    """Stands in for a file's `stat` where that would say too much or too little: a conversation is read again when
+    any field changes. So `st_ctime_ns` can be a hash of its rows, or of a title that is kept in another file."""
+
+    st_size: int
+    st_mtime_ns: int
+    st_ctime_ns: int
+    st_ino: int = 0
+
+
+Stat = os.stat_result | Version
+
+
 class Listing(Struct):
-    files: dict[str, os.stat_result] = {}
+    files: dict[str, Stat] = {}
     # Folders or files that could not be looked at, with the reason. What they held is not taken as deleted.
     failures: dict[str, str] = {}
 
@@ -37,26 +52,42 @@ class Piece(Struct):
     unfinished_line: int | None = None  # the file ends in half a line, which the next read tries again
 
 
-class Source(Protocol):
-    """One format. It is rebuilt in worker processes from its name and root."""
+class Source(ABC):
+    """One format below one root. Worker processes make their own from the name and the root.
+
+    A *path* names one conversation. Usually it is a file's. Where a file holds many, as a database does, a source
+    lists a path for each, such as `state.db#id`, and overrides `stat` and `open`, so that each is read on its own.
+    """
 
     name: ClassVar[str]
-    appends: ClassVar[bool]  # a grown file can be read on from a `Resume`
-    text_share: ClassVar[float]  # roughly how much of a file is text, for sizing batches
-    root: str
+    appends: ClassVar[bool] = False  # a grown file can be read on from a `Resume`
+    text_share: ClassVar[float] = 0.3  # roughly how much of a file is text, for sizing batches
 
-    def __init__(self, root: str) -> None: ...
+    def __init__(self, root: str) -> None:
+        self.root = root
 
-    def find(self) -> Listing: ...
+    @abstractmethod
+    def find(self) -> Listing:
+        """Runs in every sweep, so it has to be quick while nothing changes."""
 
+    def stat(self, path: str) -> Stat:
+        """What `find` would say of a path now. Raises `FileNotFoundError` if it is gone, or another `OSError`."""
+        return os.stat(path)
+
+    def open(self, path: str) -> BinaryIO:
+        """The bytes that `read` decodes. Raises as `stat` does."""
+        return open(path, "rb")
+
+    @abstractmethod
     def read(self, file: BinaryIO, path: str, resume: Resume | None) -> Iterator[Piece]:
-        """Yield at least one piece, each from a few megabytes. The caller may stop after any of them.
+        """Yield at least one piece, each from a few megabytes. If `appends`, the caller may stop after any of them.
 
         Raises `Unreadable` if nothing can be made of the file.
         """
 
     def image_bytes(self, path: str, image: Image) -> bytes:
         """Fetch the bytes of an image that `read` listed. Raises `Unreadable` if the file no longer has them."""
+        raise Unreadable("this source keeps no images")
 
 
 def walk(root: str, wants_file: Callable[[str], bool], wants_folder: Callable[[str], bool]) -> Listing:

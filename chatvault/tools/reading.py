@@ -5,6 +5,7 @@ from itertools import islice
 from typing import Annotated
 
 from chatvault.errors import Unreadable, VaultError
+from chatvault.ingest.planning import source_of
 from chatvault.model import Outcome
 from chatvault.search.view import StoredMessage
 from chatvault.times import to_iso
@@ -217,7 +218,7 @@ def get_conversation_image(context: Context, arguments: ImageArguments) -> Image
     if image.size is None:
         raise VaultError("The conversation lists this image, but its bytes were not kept.")
     try:
-        data = context.keeper.sources[view.entry(row).source].image_bytes(view.path(row), image)
+        data = source_of(view.entry(row)).image_bytes(view.path(row), image)
     except (Unreadable, OSError) as error:
         raise VaultError(f"The image cannot be read from {view.path(row)}: {error}") from None
     return ImageReply(mime=image.mime, data_base64=b64encode(data).decode())

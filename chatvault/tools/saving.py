@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from chatvault.errors import VaultError, quoted
 from chatvault.search.view import View
-from chatvault.sources import SOURCE_TYPES
+from chatvault.sources.formats import FORMATS
 from chatvault.store import corpus
 from chatvault.store.memories import add_memory
 from chatvault.tools.arguments import Arguments, Index, Text, about
@@ -61,13 +61,17 @@ def save_conversation(context: Context, arguments: SaveArguments) -> SaveReply:
     ]
     draft = corpus.Draft(arguments.platform, arguments.title, messages, arguments.id)
     saved = corpus.save_conversation(context.settings.corpus_dir, draft, _known(context, arguments.id))
-    context.keeper.wrote("corpus", saved.path)
+    context.keeper.wrote(context.keeper.sources.corpus, saved.path)
     return SaveReply(id=saved.id, fingerprint=saved.fingerprint)
 
 
 def _known(context: Context, conversation_id: str | None) -> corpus.Known:
     view = context.view
-    unindexed = [] if context.standing.coverage is None else context.keeper.unindexed("corpus", view.snapshot)
+    unindexed = (
+        []
+        if context.standing.coverage is None
+        else context.keeper.unindexed(context.keeper.sources.corpus, view.snapshot)
+    )
     if conversation_id is None:
         numbers = (int(numbered[1]) for other in view.ids() if (numbered := _NUMBERED_ID.fullmatch(other)))
         return corpus.Known(None, max(numbers, default=0), unindexed)
@@ -82,7 +86,7 @@ def _known(context: Context, conversation_id: str | None) -> corpus.Known:
 
 
 def _owner_of_new(view: View, conversation_id: str) -> str:
-    for source in SOURCE_TYPES.keys() - {"corpus"}:
+    for source in FORMATS.keys() - {"corpus"}:
         # The prefix alone is enough: the transcript may be unindexed, or its source switched off for now.
         # A bare session id counts too, or the new conversation would take it from the transcript.
         if conversation_id.startswith(f"{source}:") or view.find(f"{source}:{conversation_id}") is not None:

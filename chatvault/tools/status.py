@@ -1,5 +1,6 @@
 """`corpus_status`."""
 
+import os
 from itertools import chain
 from typing import Annotated
 
@@ -77,6 +78,10 @@ def corpus_status(context: Context, arguments: StatusArguments) -> StatusReply:
     )
     problems = [trouble for trouble in troubles if (arguments.file or "") in trouble.path][offset:]
     counts = view.counts_by_source()
+    roots = [(s.name, os.fsencode(s.root).decode(errors="replace")) for s in keeper.sources.present(view.folders)]
+    sources = [
+        SourceStatus(name=name, path=root, count=counts[name, root]) for name, root in dict.fromkeys([*roots, *counts])
+    ]
     damaged_places = sum(view.entry(row).problem_count for row in view.troubled(Flag.DAMAGED))
     segments = standing.snapshot.segments
     semantic = _semantic_status(context)
@@ -87,10 +92,7 @@ def corpus_status(context: Context, arguments: StatusArguments) -> StatusReply:
         return StatusReply(
             last_received_at=context.corpus.last_received_at,
             count=view.count,
-            sources=[
-                SourceStatus(name=name, path=encodable(s.root), count=counts[name])
-                for name, s in keeper.sources.items()
-            ],
+            sources=sources,
             indexing=Indexing(
                 complete=standing.coverage is None,
                 progress=1.0 if standing.coverage is None else round(standing.coverage, 3),

@@ -11,8 +11,8 @@ from msgspec import Struct, msgpack
 
 from chatvault.config import load_settings
 from chatvault.errors import Unreadable
-from chatvault.sources import open_sources
 from chatvault.sources.base import Source
+from chatvault.sources.chosen import Sources
 
 _BATCH_BYTES = 2_000_000
 _BATCHES_AHEAD = 8
@@ -55,7 +55,7 @@ def load_headings(folder: str) -> dict[int, Heading]:
 
 
 def _chunks() -> Iterator[_Chunk]:
-    files = [(source, *file) for source in open_sources(load_settings()) for file in source.find().files.items()]
+    files = [(source, *file) for source in Sources(load_settings()).present() for file in source.find().files.items()]
     chunk, size = [], 0
     for number, (source, path, stat) in enumerate(files):
         chunk.append((number, source, path))

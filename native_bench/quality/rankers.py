@@ -12,7 +12,7 @@ import tantivy
 from chatvault import Vault
 from chatvault.config import load_settings
 from chatvault.search.language import STOP_WORDS
-from chatvault.sources import open_sources
+from chatvault.sources.chosen import Sources
 
 TOP = 5
 WORDS_ALONE, SEMANTIC = "chatvault", "chatvault, semantic"
@@ -71,7 +71,7 @@ def _telling_words(question: str) -> list[str]:
 
 
 def _documents(by_message: bool) -> Iterator[tuple[str, str]]:
-    for source in open_sources(load_settings()):
+    for source in Sources(load_settings()).present():
         for path in sorted(source.find().files):
             with open(path, "rb") as file:
                 pieces = list(source.read(file, path, None))

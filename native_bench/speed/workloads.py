@@ -12,7 +12,7 @@ from msgspec import Struct
 from chatvault.bench.synthetic.history import MB, History, generate
 from chatvault.config import load_settings
 from chatvault.errors import VaultError
-from chatvault.sources import open_sources
+from chatvault.sources.chosen import Sources
 from native_bench.scratch import scratch_home
 
 # For all indexes together, in parts of the history's size. A corpus is nearly all text, a log about a third.
@@ -91,7 +91,7 @@ def _generated(root: str, recipe: Recipe, scale: float, seed: int) -> History:
 
 
 def _file_sizes() -> dict[str, int]:
-    listings = (source.find() for source in open_sources(load_settings()))
+    listings = (source.find() for source in Sources(load_settings()).present())
     return {path: stat.st_size for listing in listings for path, stat in listing.files.items()}
 
 

@@ -6,7 +6,7 @@ import zstandard
 
 from chatvault.bench.synthetic.history import MB, generate
 from chatvault.model import Kind, Outcome
-from chatvault.sources import SOURCE_TYPES
+from chatvault.sources.formats import source_at
 
 FORMATS = ["claude-code", "corpus"]
 
@@ -18,7 +18,7 @@ def contents(root):
 
 def read_back(history):
     """Each conversation with its messages, by id."""
-    source = SOURCE_TYPES[history.format](history.root)
+    source = source_at(history.format, history.root)
     found = {}
     for path in source.find().files:
         with open(path, "rb") as file:

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from chatvault.sources import SOURCE_TYPES
+from chatvault.sources.formats import source_at
 
 
 def _joined(pieces):
@@ -24,7 +24,7 @@ class Claude:
 
     def __init__(self, root):
         self.root = root
-        self.source = SOURCE_TYPES["claude-code"](str(root))
+        self.source = source_at("claude-code", str(root))
         self._numbers = itertools.count()
 
     def record(self, kind, content, **fields):

@@ -3,7 +3,7 @@
 import json
 
 from chatvault.model import Kind
-from chatvault.sources import SOURCE_TYPES
+from chatvault.sources.formats import source_at
 
 
 def raw_blocks(path):
@@ -20,7 +20,7 @@ def raw_blocks(path):
 
 def test_every_sample_is_read_in_full(samples, claude):
     root = samples / "claude-code"
-    claude.source = SOURCE_TYPES["claude-code"](str(root))
+    claude.source = source_at("claude-code", str(root))
     paths = sorted(root.glob("projects/**/*.jsonl"))
     assert paths
     assert sorted(claude.source.find().files) == sorted(map(str, paths))

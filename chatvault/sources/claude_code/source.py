@@ -3,14 +3,14 @@
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import BinaryIO, ClassVar
+from typing import BinaryIO
 
 from msgspec import msgpack
 from xxhash import xxh32_intdigest
 
 from chatvault.errors import Unreadable
 from chatvault.model import Image
-from chatvault.sources.base import Listing, Piece, Resume, walk
+from chatvault.sources.base import Listing, Piece, Resume, Source, walk
 from chatvault.sources.claude_code.layout import OUTPUT_FOLDER, Place
 from chatvault.sources.claude_code.plans import find_plans, is_plan, read_plan
 from chatvault.sources.claude_code.records import decode_record, images_in
@@ -26,13 +26,10 @@ PIECE_BYTES = 4 << 20
 _decode_state = msgpack.Decoder(State).decode
 
 
-class ClaudeCodeSource:
-    name: ClassVar[str] = PLATFORM
-    appends: ClassVar[bool] = True
-    text_share: ClassVar[float] = 0.3
-
-    def __init__(self, root: str) -> None:
-        self.root = root
+class ClaudeCodeSource(Source):
+    name = PLATFORM
+    appends = True
+    text_share = 0.3
 
     def find(self) -> Listing:
         listing = find_plans(self.root)

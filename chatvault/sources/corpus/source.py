@@ -3,13 +3,13 @@
 import os
 from base64 import b64decode
 from collections.abc import Iterator
-from typing import BinaryIO, ClassVar
+from typing import BinaryIO
 
 from xxhash import xxh32_intdigest
 
 from chatvault.errors import Unreadable
 from chatvault.model import Conversation, Image, Kind, Message
-from chatvault.sources.base import Listing, Piece, Resume, walk
+from chatvault.sources.base import Listing, Piece, Resume, Source, walk
 from chatvault.sources.corpus.document import StoredImage, read_document
 from chatvault.sources.corpus.fingerprint import fingerprint_of
 from chatvault.sources.text import SUMMARY_CHARS, opening
@@ -18,13 +18,10 @@ MEMORIES_FILE = "memories.json"
 _KINDS = {"user": Kind.PROMPT, "human": Kind.PROMPT, "system": Kind.CONTEXT, "tool": Kind.TOOL_RESULT}
 
 
-class CorpusSource:
-    name: ClassVar[str] = "corpus"
-    appends: ClassVar[bool] = False
-    text_share: ClassVar[float] = 0.9
-
-    def __init__(self, root: str) -> None:
-        self.root = root
+class CorpusSource(Source):
+    name = "corpus"
+    appends = False
+    text_share = 0.9
 
     def find(self) -> Listing:
         listing = walk(self.root, _is_conversation, lambda name: not name.startswith("."))

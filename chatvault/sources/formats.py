@@ -1,0 +1,30 @@
+"""The table of formats. A reader is imported only once one of its folders exists, so start-up pays for none else."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from importlib import import_module
+from typing import NamedTuple
+
+from chatvault.sources import places
+from chatvault.sources.base import Source
+
+
+class Format(NamedTuple):
+    reader: str  # module and class, below `chatvault.sources`
+    roots: Callable[[], list[str]] = list  # where the program keeps its files by default, whether they exist or not
+    project_file: str | None = None  # for a format that lives in projects: the file that marks one as its root
+
+
+CORPUS = "corpus"
+FORMATS = {
+    CORPUS: Format("corpus.CorpusSource"),
+    "claude-code": Format("claude_code.ClaudeCodeSource", places.folder("~/.claude", "CLAUDE_CONFIG_DIR")),
+}
+
+
+@lru_cache(maxsize=4096)
+def source_at(name: str, root: str) -> Source:
+    """One instance for each root, so that it can remember what it found."""
+    module, _, reader = FORMATS[name].reader.rpartition(".")
+    source: Source = getattr(import_module(f"chatvault.sources.{module}"), reader)(root)
+    return source

@@ -1,0 +1,47 @@
+"""Where programs keep their files on Linux, macOS and Windows. Each function returns a `Format.roots`."""
+
+import os
+import sys
+from collections.abc import Callable
+
+Roots = Callable[[], list[str]]
+_EDITORS = ("Code", "Code - Insiders", "VSCodium", "Cursor", "Windsurf")
+
+
+def folder(default: str, *overrides: str) -> Roots:
+    """One folder. An override is a variable, or `VARIABLE/below` if the folder lies below the one it names."""
+
+    def roots() -> list[str]:
+        for override in overrides:
+            variable, _, below = override.partition("/")
+            if value := os.environ.get(variable):
+                return [_absolute(os.path.join(value, below))]
+        return [_absolute(default)]
+
+    return roots
+
+
+def in_editors(below: str = "", editors: tuple[str, ...] = _EDITORS) -> Roots:
+    """A folder below `User` in each editor of the VS Code family, and in its remote server's."""
+
+    def roots() -> list[str]:
+        platform: str = sys.platform
+        if platform == "win32":
+            base = os.environ.get("APPDATA") or "~/AppData/Roaming"
+        elif platform == "darwin":
+            base = "~/Library/Application Support"
+        else:
+            base = os.environ.get("XDG_CONFIG_HOME") or "~/.config"
+        users = [os.path.join(base, editor, "User") for editor in editors]
+        users += ["~/.vscode-server/data/User"] if "Code" in editors else []
+        return [_absolute(os.path.join(user, below)) for user in users]
+
+    return roots
+
+
+def together(*several: Roots) -> Roots:
+    return lambda: [root for roots in several for root in roots()]
+
+
+def _absolute(path: str) -> str:
+    return os.path.abspath(os.path.expanduser(path))

@@ -15,6 +15,7 @@ from chatvault.bench.timing import Probe
 from chatvault.config import load_settings
 from chatvault.errors import VaultError
 from chatvault.service import Service
+from chatvault.sources.formats import source_at
 from native_bench.engines import OURS
 from native_bench.speed.agreement import check_agreement
 from native_bench.speed.children import build, serving, size_mb
@@ -41,7 +42,7 @@ def one_change(work: Workload, probes: list[Probe]) -> Iterator[Figure]:
         for number in range(_ROUNDS):
             word = f"qxchange{number}"
             work.history.append(largest, _message(word))
-            keeper.wrote(work.history.format, largest.path)
+            keeper.wrote(source_at(work.history.format, work.history.root), largest.path)
             (changed, found), (unchanged, _) = _ms_to_search(service, word), _ms_to_search(service, word)
             if found != [largest.id]:
                 raise VaultError(f"a message added to {largest.id} was not found at once")

@@ -128,12 +128,12 @@ def test_p4_many_threads_meet_the_same_damage(history):
 def test_p4_damage_in_mid_call_gives_no_wrong_answer(history, right_answers, monkeypatch):
     search = View.search
 
-    def garble_and_search(view, request):
+    def garble_and_search(view, *request):
         monkeypatch.setattr(View, "search", search)
         (path,) = history.cache_files("*.segment")
         garble(path)
         history.age(path)
-        return search(view, request)
+        return search(view, *request)
 
     with Vault() as vault:
         answers(vault)  # so that every section has passed its checksum

@@ -1,6 +1,7 @@
 """Runs the engines, and MCP servers, each in a fresh process."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -22,6 +23,7 @@ _WORKER = "native_bench.engines.worker"
 class Build(Struct, frozen=True, rename="camel"):
     decoders: int  # processes that decode beside the one that writes
     seconds: float  # from the start of the process
+    cpu_seconds: float  # of all its processes: builds cannot take turns, and this shows one that met a busy machine
     peak_mb: float  # resident, summed over all its processes
     size_mb: float
 
@@ -29,8 +31,11 @@ class Build(Struct, frozen=True, rename="camel"):
 def build(engine: str, folder: Path, decoders: int = 0) -> Build:
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
+    before = os.times()
     run = watched_run(f"indexing with {engine}", ["-m", _WORKER, "build", engine, str(folder), str(decoders)])
-    return Build(decoders, run.seconds, run.peak_bytes / MB, size_mb(folder))
+    after = os.times()
+    cpu = after.children_user + after.children_system - before.children_user - before.children_system
+    return Build(decoders, run.seconds, cpu, run.peak_bytes / MB, size_mb(folder))
 
 
 def size_mb(folder: Path) -> float:

@@ -19,9 +19,11 @@ def print_comparison(comparison: Comparison) -> None:
     names, rows = list(comparison.builds), []
     for name, builds in comparison.builds.items():
         for done in builds:
-            numbers = (done.seconds, done.peak_mb, done.size_mb, comparison.private_mb[name])
+            numbers = (done.seconds, done.cpu_seconds, done.peak_mb, done.size_mb, comparison.private_mb[name])
             rows.append([f"{name}, {done.decoders} decoders" if done.decoders else name, *map(_number, numbers)])
-    print_table(["Engine", "First index, s", "Peak, MB", "Size, MB", "Private when searching, MB"], rows)
+    print_table(
+        ["Engine", "First index, s", "CPU, s", "Peak, MB", "Size, MB", "Searching, with mapped pages, MB"], rows
+    )
 
     rows = []
     for row in comparison.latencies:

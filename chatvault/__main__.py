@@ -1,3 +1,3 @@
-from chatvault.cli.main import main
+from chatvault.cli.main import run
 
-raise SystemExit(main())
+run()

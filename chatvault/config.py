@@ -26,6 +26,12 @@ class Settings(Struct, frozen=True):
     semantic_model: str | None = None  # None is the fetched one
     tools: ToolSet = "all"  # which an MCP server offers
 
+    def require_writable(self, action: str) -> None:
+        if self.read_only:
+            raise VaultError(
+                f"{action} is refused: the vault is read-only. Unset CHATVAULT_READ_ONLY to allow writing."
+            )
+
 
 def load_settings(**given: object) -> Settings:
     """Resolve the settings. A given value of None means "not given"."""

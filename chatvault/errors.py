@@ -5,7 +5,11 @@ class VaultError(Exception):
     """A request could not be carried out. The message says why, and what to try."""
 
 
-class UnknownTool(VaultError):
+class UsageError(VaultError):
+    """The command line was used wrongly."""
+
+
+class UnknownTool(UsageError):
     """No tool has this name."""
 
 

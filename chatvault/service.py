@@ -80,8 +80,8 @@ class Service:
     def run(self, name: str, given: Mapping[str, object]) -> object:
         """A tool's result struct. Safe to call from several threads."""
         tool = tool_named(name)
-        if tool.effect is not Effect.READS and self.settings.read_only:
-            raise VaultError(f"{name} is refused: the vault is read-only. Unset CHATVAULT_READ_ONLY to allow writing.")
+        if tool.effect is not Effect.READS:
+            self.settings.require_writable(name)
         arguments = parse_arguments(tool.arguments, given)
         for _ in range(_ATTEMPTS):
             heals = self.keeper.heals

@@ -3,7 +3,7 @@ from pathlib import Path
 
 from histories import chatvault
 
-from chatvault.cli.main import build_parser
+from chatvault.cli.table import COMMANDS
 from chatvault.config import SETTING_NAMES
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
@@ -16,10 +16,7 @@ def test_the_tool_reference_is_current():
 
 
 def test_the_manual_names_every_command():
-    listed = build_parser().format_help().partition("commands:")[2]
-    commands = set(re.findall(r"^    (\w+)", listed, re.MULTILINE))
-    assert "search" in commands
-    assert commands == set(re.findall(r"^\| `chatvault ([a-z]+)", USAGE, re.MULTILINE))
+    assert COMMANDS.keys() == set(re.findall(r"^\| `chatvault ([a-z]+)", USAGE, re.MULTILINE))
 
 
 def test_the_manual_names_every_setting():

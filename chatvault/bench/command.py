@@ -11,7 +11,8 @@ from chatvault.errors import VaultError
 DEFAULT_SIZE_MB = 100
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def define(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(run=run)
     add = parser.add_argument
     add("--size", type=_at_least(1), metavar="MB", help=f"size of the generated history (default {DEFAULT_SIZE_MB})")
     add("--format", choices=("claude-code", "corpus"), help="format of the generated history (default claude-code)")

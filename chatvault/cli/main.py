@@ -1,15 +1,18 @@
 """Parses the command line and runs one command."""
 
 import argparse
+import gc
 import io
 import os
 import sys
 from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
 
 from chatvault import __version__
-from chatvault.cli import commands
+from chatvault.cli.table import COMMANDS
 from chatvault.cli.terminal import warn
-from chatvault.errors import UnknownTool, VaultError
+from chatvault.errors import UsageError, VaultError
 
 _EPILOG = """\
 Any MCP tool also runs as a command, and prints its JSON result:
@@ -18,6 +21,14 @@ Any MCP tool also runs as a command, and prints its JSON result:
 `chatvault tools` describes them. With no command, chatvault serves MCP on stdio.
 
 Exit codes: 0 success, 1 an error result, 2 wrong usage."""
+
+
+def run() -> NoReturn:
+    """The program. Collecting garbage while modules load, and again at exit, would take a tenth of a search's time."""
+    gc.set_threshold(100_000)
+    code = main()
+    gc.freeze()
+    sys.exit(code)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -31,7 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         options = _parse(words)
         code: int = options.run(options) or 0
         sys.stdout.flush()
-    except (commands.UsageError, UnknownTool) as error:
+    except UsageError as error:
         warn(f"chatvault: {error}")
         return 2
     except VaultError as error:
@@ -57,11 +68,9 @@ def _as_utf8(word: str) -> str:
         return word
 
 
-def _settings_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        "chatvault", add_help=False, allow_abbrev=False, argument_default=argparse.SUPPRESS
-    )
-    group = parser.add_argument_group("settings (each beats its CHATVAULT_* variable)")
+def _add_settings(parser: argparse.ArgumentParser) -> None:
+    title = "settings (each beats its CHATVAULT_* variable)"
+    group = parser.add_argument_group(title, argument_default=argparse.SUPPRESS)
     group.add_argument("--corpus-dir", metavar="DIR", help="the corpus folder (default ~/.chatvault/corpus)")
     group.add_argument("--sources", metavar="LIST", help="auto, none, or a comma list such as claude-code")
     group.add_argument("--cache-dir", metavar="DIR", help="where the index is cached; off keeps it in memory")
@@ -69,39 +78,39 @@ def _settings_parser() -> argparse.ArgumentParser:
     group.add_argument("--max-bytes", metavar="N", help="the size limit of a reply")
     group.add_argument("--tools", metavar="SET", help="all, or core: only search, get, list and status over MCP")
     group.add_argument("--half-life-days", metavar="DAYS", help="half-life of the recency boost; 0 turns it off")
-    return parser
 
 
-def build_parser(command: str | None = None) -> argparse.ArgumentParser:
-    """`command` is the one about to run. Any name that is not a command's is taken for a tool's."""
-    settings = _settings_parser()
+def _top_parser() -> argparse.ArgumentParser:
+    listing = "".join(f"  {name:<10} {command.summary}\n" for name, command in COMMANDS.items())
     parser = argparse.ArgumentParser(
         "chatvault",
-        description="One local, searchable vault over your AI conversations.",
+        usage="chatvault [SETTINGS] [COMMAND | TOOL] ...",
+        description=f"One local, searchable vault over your AI conversations.\n\ncommands:\n{listing}",
         epilog=_EPILOG,
         formatter_class=argparse.RawDescriptionHelpFormatter,
-        parents=[settings],
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"chatvault {__version__}")
-    parser.set_defaults(run=commands.serve)
-    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND")
-
-    def add(name: str, summary: str) -> argparse.ArgumentParser:
-        return subparsers.add_parser(name, help=summary, description=summary, parents=[settings], allow_abbrev=False)
-
-    commands.define(add)
-    bench = subparsers.add_parser("bench", help="measure indexing and search on generated history, or on your own")
-    if command == "bench":
-        from chatvault.bench import command as bench_command
-
-        bench_command.add_arguments(bench)
-        bench.set_defaults(run=bench_command.run)
-    elif command is not None and command not in subparsers.choices:
-        commands.define_tool(add, command)
+    parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+    _add_settings(parser)
     return parser
 
 
 def _parse(words: list[str]) -> argparse.Namespace:
-    _, rest = _settings_parser().parse_known_args(words)
-    return build_parser(rest[0] if rest and not rest[0].startswith("-") else None).parse_args(words)
+    """Any name that is not a command's is taken for a tool's."""
+    before = _top_parser().parse_args(words)
+    name, *rest = vars(before).pop("command") or ["mcp"]
+    parser = argparse.ArgumentParser(f"chatvault {name}", allow_abbrev=False)
+    if command := COMMANDS.get(name):
+        module, _, function = command.define.rpartition(".")
+        parser.description = command.summary
+        getattr(import_module(f"chatvault.{module}"), function)(parser)
+    else:
+        from chatvault.cli.serving import define_tool
+
+        define_tool(parser, name)
+    if name != "bench":
+        _add_settings(parser)
+    elif vars(before):
+        raise UsageError("bench sets up a vault of its own, and takes no settings")
+    return parser.parse_args(rest, before)

@@ -4,15 +4,14 @@ import argparse
 import os
 import shutil
 
+from chatvault.cli.running import settings_of
 from chatvault.cli.terminal import safe
-from chatvault.config import SETTING_NAMES, Settings, load_settings
+from chatvault.config import Settings
 from chatvault.errors import VaultError
 from chatvault.semantic import model
 
-SUMMARY = "search by meaning: fetch the embedding model, show its status, or remove it"
 
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def define(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "action",
         choices=list(_ACTIONS),
@@ -22,11 +21,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _run(options: argparse.Namespace) -> None:
-    settings = load_settings(**{name: getattr(options, name, None) for name in SETTING_NAMES})
-    if options.action != "status" and settings.read_only:
-        raise VaultError(
-            f"semantic {options.action} is refused: the vault is read-only. Unset CHATVAULT_READ_ONLY to allow writing."
-        )
+    settings = settings_of(options)
+    if options.action != "status":
+        settings.require_writable(f"semantic {options.action}")
     try:
         print(safe(_ACTIONS[options.action](settings)))
     except BrokenPipeError:

@@ -7,7 +7,6 @@ from weakref import WeakKeyDictionary
 
 from chatvault.config import Settings
 from chatvault.errors import VaultError
-from chatvault.history.questions import History
 from chatvault.ingest.keeper import Keeper, Standing
 from chatvault.search.view import View
 from chatvault.times import to_iso
@@ -15,10 +14,11 @@ from chatvault.tools.health import standing_notes
 from chatvault.tools.replies import Corpus
 from chatvault.tools.scans import Scans
 
-_histories: WeakKeyDictionary[View, History] = WeakKeyDictionary()
-
 if TYPE_CHECKING:
+    from chatvault.history.questions import History
     from chatvault.semantic.inquiry import Inquiry
+
+_histories: "WeakKeyDictionary[View, History]" = WeakKeyDictionary()
 
 
 class Context:
@@ -48,7 +48,9 @@ class Context:
         return self._seen[1]
 
     @property
-    def history(self) -> History:
+    def history(self) -> "History":
+        from chatvault.history.questions import History
+
         return _histories.setdefault(self.view, History(self.view.snapshot))
 
     @cached_property

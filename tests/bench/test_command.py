@@ -24,7 +24,7 @@ def bench(tmp_path, monkeypatch, capsys):
 
     def run(*arguments):
         parser = argparse.ArgumentParser()
-        command.add_arguments(parser)
+        command.define(parser)
         environment = dict(os.environ)
         code = command.run(parser.parse_args(arguments))
         assert list(scratch.iterdir()) == []

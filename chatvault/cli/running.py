@@ -1,0 +1,95 @@
+"""Runs one tool for a command, and prints its result for people or, with `--json`, as it is."""
+
+import argparse
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from chatvault.cli.terminal import ProgressBar, safe_json, warn
+from chatvault.config import SETTING_NAMES, Settings, load_settings
+
+Render = Callable[[dict[str, Any]], None]
+Amend = Callable[[argparse.Namespace], dict[str, Any]]
+
+
+def add_scope(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--project", help="part of the project's path")
+    parser.add_argument("--timeframe", choices=["today", "yesterday", "week", "month"])
+
+
+def add_filters(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--platform", help="exactly this platform, such as claude-code")
+    parser.add_argument("--title", help="part of the title")
+    parser.add_argument("--from", dest="date_from", metavar="DATE", help="updated on or after this ISO 8601 date")
+    parser.add_argument("--to", dest="date_to", metavar="DATE", help="updated on or before it")
+    add_scope(parser)
+
+
+def add_paging(parser: argparse.ArgumentParser, limit: int | None) -> None:
+    parser.add_argument("-n", "--limit", type=int, default=limit, metavar="N", help=f"default {limit or 'all'}")
+    parser.add_argument("--offset", type=int, metavar="N", help="skip the first N")
+
+
+def runs_tool(
+    parser: argparse.ArgumentParser, tool: str, render: Render, amend: Amend | None = None, refresh: bool = False
+) -> None:
+    """Options are named after the tool's arguments, and pass straight through unless `amend` says otherwise."""
+
+    def run(options: argparse.Namespace) -> None:
+        given = {name: value for name, value in vars(options).items() if name not in (*SETTING_NAMES, "run", "json")}
+        given |= amend(options) if amend else {}
+        arguments = {
+            name: " ".join(value) if isinstance(value, list) else value
+            for name, value in given.items()
+            if value is not None
+        }
+        call_tool(options, tool, arguments, None if options.json else render, refresh)
+
+    parser.add_argument("--json", action="store_true", help="print the tool's JSON result")
+    parser.set_defaults(run=run)
+
+
+def settings_of(options: argparse.Namespace) -> Settings:
+    return load_settings(**{name: getattr(options, name, None) for name in SETTING_NAMES})
+
+
+def call_tool(
+    options: argparse.Namespace, tool: str, arguments: dict[str, Any], render: Render | None, refresh: bool = False
+) -> None:
+    from chatvault.service import Service
+
+    settings, bar, vector_bar = settings_of(options), ProgressBar(), ProgressBar("Embedding")
+    max_bytes = settings.max_bytes if "max_bytes" in options else None
+    service = Service(settings, max_bytes=max_bytes, one_shot=True, on_progress=bar.update)
+
+    def on_embedding(share: float) -> None:
+        bar.close()
+        vector_bar.update(share)
+
+    try:
+        if refresh:
+            service.refresh(on_embedding)
+        text = msgspec.json.encode(service.run(tool, arguments)).decode()
+    except BaseException:
+        service.close(finish_merging=False)
+        raise
+    finally:
+        bar.close()
+        vector_bar.close()
+    try:
+        _print(text, render)
+    finally:
+        service.close()
+
+
+def _print(text: str, render: Render | None) -> None:
+    if render is None:
+        print(safe_json(text), flush=True)
+        return
+    result = msgspec.json.decode(text)
+    render(result)
+    sys.stdout.flush()
+    for note in result.get("notes", ()):
+        warn(f"note: {note}")

@@ -22,6 +22,7 @@ _READING_TOOLS = frozenset(
         "get_config_info",
     }
 )
+_READING_TOOL_NAMES = tuple(_READING_TOOLS)
 _HEREDOC = re.compile(r"<<-?\s*['\"]?(\w+).*?(?:\n\t*\1(?=\n)|\Z)", re.DOTALL)
 _QUOTED = re.compile(r"'[^']*'|\"(?:[^\"\\]++|\\.)*+\"", re.DOTALL)
 _SEPARATOR = re.compile(r"[;&|(`\n]")
@@ -36,6 +37,12 @@ def is_own_tool(name: str) -> bool:
         return False
     server, _, tool = name.lower().rpartition("__")
     return tool in _READING_TOOLS or any(own in server for own in _SERVERS)
+
+
+def is_own_tool_of_any_agent(name: str) -> bool:
+    """Other agents join the names of server and tool in many ways, or give the tool's alone."""
+    name = name.lower()
+    return name.endswith(_READING_TOOL_NAMES) or any(own in name for own in _SERVERS)
 
 
 def runs_chatvault(command: str) -> bool:

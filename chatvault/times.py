@@ -14,7 +14,8 @@ def now_ms() -> int:
 
 def to_ms(moment: datetime) -> int:
     """A time without an offset counts as UTC."""
-    return ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH) // _MILLISECOND
+    since = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH
+    return since.days * DAY_MS + since.seconds * 1000 + since.microseconds // 1000  # dividing timedeltas is slow
 
 
 def from_ms(ms: int) -> datetime:

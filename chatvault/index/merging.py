@@ -8,7 +8,6 @@ from collections import defaultdict
 
 import numpy as np
 
-from chatvault.index.builder import SegmentBuilder
 from chatvault.index.segment import Segment
 from chatvault.index.snapshot import Snapshot
 
@@ -51,6 +50,8 @@ def choose_merge(snapshot: Snapshot) -> list[Segment]:
 
 
 def merge(snapshot: Snapshot, segments: list[Segment]) -> bytes:
+    from chatvault.index.builder import SegmentBuilder  # a search of a fresh index builds nothing
+
     table, builder = snapshot.table, SegmentBuilder()
     homes = [snapshot.segments.index(segment) for segment in segments]
     runs = np.concatenate([np.arange(snapshot.run_bases[home], snapshot.run_bases[home + 1]) for home in homes])

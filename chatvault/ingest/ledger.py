@@ -14,7 +14,6 @@ import numpy as np
 from msgspec import structs
 from pyroaring import FrozenBitMap
 
-from chatvault.index.builder import SegmentBuilder
 from chatvault.index.cache import Cache
 from chatvault.index.entries import Column, key_for
 from chatvault.index.merging import choose_merge, merge
@@ -112,6 +111,8 @@ class Ledger:
         self.state = structs.replace(state, unsettled=state.unsettled - FrozenBitMap(settled)) if settled else state
 
     def retitle(self) -> None:
+        from chatvault.index.builder import SegmentBuilder
+
         builder, report = SegmentBuilder(), Report()
         for entry in retitled_entries(self.state.snapshot):
             serial = self._take_serial()

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Collection
 
 from chatvault.errors import CacheDamaged
-from chatvault.ingest.jobs import Job, read_batch
+from chatvault.ingest.jobs import Job
 from chatvault.ingest.ledger import Access, Ledger
 from chatvault.ingest.planning import Plan, Survey, continuation, make_plan
 
@@ -88,6 +88,8 @@ class Updater:
         titles_may_change = bool(plan.deleted)
         ledger.remove(plan.deleted, plan.settled)
         while jobs:
+            from chatvault.ingest.batches import read_batch  # with all it imports, only if there is something to read
+
             report, segment = read_batch(ledger.numbered(jobs))
             ledger.add(report, segment)
             titles_may_change |= report.titles_may_change

@@ -14,7 +14,8 @@ from typing import IO, Self
 
 import msgspec
 
-from chatvault.ingest.jobs import Job, Report, read_batch
+from chatvault.ingest.batches import read_batch
+from chatvault.ingest.jobs import Job, Report
 
 Finished = tuple[list[Job], Report, bytes]
 _MAX_WORKERS = 6

@@ -9,7 +9,7 @@ import pytest
 from chatvault.errors import Unreadable
 from chatvault.sources import lines
 from chatvault.sources.base import Resume
-from chatvault.sources.claude_code import source
+from chatvault.sources.claude_code import reading
 
 
 def resume_after(piece, messages):
@@ -164,7 +164,7 @@ def test_r1_any_pattern_of_growing_and_stopping_equals_one_read(claude, monkeypa
     rng = random.Random(seed)
     log = random_log(claude, rng)
     whole = claude.read(log)
-    monkeypatch.setattr(source, "PIECE_BYTES", rng.choice([1, 300, 2000]))
+    monkeypatch.setattr(reading, "PIECE_BYTES", rng.choice([1, 300, 2000]))
     monkeypatch.setattr(lines, "_CHUNK_BYTES", rng.choice([7, 100, 5000]))
     messages, problems, piece, size = [], [], None, 0
     while piece is None or piece.offset < len(log):

@@ -1,0 +1,130 @@
+"""Reads a batch of files into one segment. Runs in a worker process, or in place for a small batch."""
+
+import os
+import time
+from collections.abc import Iterator
+from typing import BinaryIO
+
+import numpy as np
+from msgspec import structs
+
+from chatvault.errors import Unreadable
+from chatvault.index.builder import SegmentBuilder
+from chatvault.index.entries import Entry
+from chatvault.ingest.jobs import Job, Report
+from chatvault.ingest.stamps import content_check, inode_of, is_young, stamp_of
+from chatvault.ingest.titles import with_title
+from chatvault.sources.base import Piece, Resume, Source, Stat
+from chatvault.sources.formats import CORPUS, source_at
+
+_KEPT_PROBLEMS = 100
+
+
+def read_batch(jobs: list[Job]) -> tuple[Report, bytes]:
+    builder, report = SegmentBuilder(), Report()
+    for job in jobs:
+        if builder.is_full:
+            break
+        report.started += 1
+        source, path = source_at(job.source, os.fsdecode(job.root)), os.fsdecode(job.path)
+        entry = Entry(job.serial, job.serial, job.serial, job.source, job.root, job.path, stamp=1, mtime=job.mtime)
+        try:
+            # Taken before reading, so that a change during the read shows as a change afterwards.
+            stat = source.stat(path)
+            entry.stamp = stamp_of(stat)
+            with source.open(path) as file:
+                entry = _read(job, source, file, stat, entry, builder, report)
+        except (FileNotFoundError, NotADirectoryError):
+            report.vanished.append(job.path)
+            continue
+        except OSError as error:
+            # The fault may pass without the file changing. Checking an unsettled file costs one `open` a sweep.
+            entry = structs.replace(_failed(entry, error.strerror or str(error)), check=0)
+            report.unsettled.append(job.serial)
+        builder.entries.append(entry)
+    return report, builder.finish()
+
+
+def _read(
+    job: Job, source: Source, file: BinaryIO, stat: Stat, entry: Entry, builder: SegmentBuilder, report: Report
+) -> Entry:
+    young = is_young(stat, time.time_ns())
+    previous = job.previous if job.previous and _only_grew(job.previous, file, stat) else None
+    resume = None
+    if previous:
+        entry = structs.replace(previous, serial=job.serial, problems=[*previous.problems])
+        resume = Resume(previous.offset, previous.state, set(np.frombuffer(job.origins, np.uint64).tolist()))
+    entry.stamp, entry.size, entry.inode = stamp_of(stat), stat.st_size, inode_of(stat)
+    entry.mtime = stat.st_mtime_ns // 1_000_000
+    if young or source.appends:
+        entry.check = content_check(file, stat.st_size, source.appends)
+    if young:
+        report.unsettled.append(job.serial)
+
+    try:
+        for piece in _pieces(source, file, os.fsdecode(job.path), resume):
+            builder.add_messages(entry.owner, entry.message_count, piece.messages)
+            _absorb(entry, piece)
+            if builder.is_full and source.appends and piece.offset < stat.st_size and piece.unfinished_line is None:
+                entry.stamp = 0
+                break
+    except Unreadable as error:
+        report.titles_may_change |= source.appends
+        return _failed(entry, str(error))
+
+    entry.listed = entry.conversation is not None and (entry.message_count > 0 or source.name == CORPUS)
+    before = previous.conversation if previous else None
+    if previous and before and previous.stand_in_title is not None:
+        entry.stand_in_title = None
+        entry = with_title(entry, before.title)
+    if previous is None or entry.titles != previous.titles:
+        entry.title_owner = job.serial
+        builder.add_titles(job.serial, entry.titles)
+    if source.appends:
+        offered = [found.titles_for_records if found else () for found in (before, entry.conversation)]
+        report.titles_may_change |= previous is None or previous.stamp == 0 or offered[0] != offered[1]
+    return entry
+
+
+def _only_grew(previous: Entry, file: BinaryIO, stat: Stat) -> bool:
+    grew = stat.st_size > previous.size or (previous.stamp == 0 and stat.st_size == previous.size)
+    return (
+        grew
+        and stat.st_size >= previous.offset
+        and inode_of(stat) == previous.inode
+        and content_check(file, previous.size, is_log=True) == previous.check
+    )
+
+
+def _pieces(source: Source, file: BinaryIO, path: str, resume: Resume | None) -> Iterator[Piece]:
+    try:
+        yield from source.read(file, path, resume)
+    except (OSError, Unreadable):
+        raise
+    except Exception as error:  # one file that trips a reader must not stop all others
+        raise Unreadable(f"the reader failed on it, which is a bug in chatvault: {error!r}") from error
+
+
+def _absorb(entry: Entry, piece: Piece) -> None:
+    entry.message_count += len(piece.messages)
+    entry.conversation, entry.offset, entry.state = piece.conversation, piece.offset, piece.state
+    entry.problems += piece.problems[: _KEPT_PROBLEMS - len(entry.problems)]
+    entry.problem_count += len(piece.problems)
+    entry.unfinished_line = piece.unfinished_line
+
+
+def _failed(entry: Entry, reason: str) -> Entry:
+    """An entry that owns no messages: run owners are positive, and the partial reading's are left without one."""
+    return Entry(
+        entry.serial,
+        0,
+        0,
+        entry.source,
+        entry.root,
+        entry.path,
+        entry.stamp,
+        entry.mtime,
+        size=entry.size,
+        check=entry.check,
+        error=reason,
+    )

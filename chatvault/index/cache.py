@@ -6,7 +6,10 @@ of one numbered manifest. Readers take no lock.
 
 import mmap
 import os
+import re
+import shutil
 import threading
+import time
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -27,6 +30,7 @@ if TYPE_CHECKING:
 
 _HEARTBEAT_SECONDS = 0.5
 _CHECKSUM_BYTES = 8
+_ABANDONED_SECONDS = 60 * 86_400
 
 
 class _Manifest(msgspec.Struct):
@@ -174,6 +178,8 @@ class Cache:
         from filelock import FileLock, Timeout  # slow to import, and a search of a fresh cache never needs it
 
         os.makedirs(os.path.dirname(self.folder), 0o700, exist_ok=True)
+        if not os.path.isdir(self.folder):
+            _remove_abandoned(os.path.dirname(self.folder))
         os.makedirs(self.folder, 0o700, exist_ok=True)
         self._lock = FileLock(os.path.join(self.folder, "writer.lock"), mode=0o600, thread_local=False)
         try:
@@ -196,3 +202,12 @@ class Cache:
             return os.stat(self.folder).st_mtime_ns
         except OSError:
             return 0
+
+
+def _remove_abandoned(root: str) -> None:
+    """Each upgrade of the layout, and each other choice of sources, would otherwise leave a whole index behind."""
+    for name in os.listdir(root):
+        folder = os.path.join(root, name)
+        with suppress(OSError):
+            if re.fullmatch(r"v\d+-[0-9a-f]{16}", name) and time.time() - os.stat(folder).st_mtime > _ABANDONED_SECONDS:
+                shutil.rmtree(folder)

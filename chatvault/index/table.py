@@ -11,6 +11,8 @@ from chatvault.index.entries import Column, Entry, Flag, TextColumn
 from chatvault.index.segment import Segment
 from chatvault.model import Conversation
 
+_FEW = 40  # files that are found sooner by looking at every row than by sorting the rows
+
 
 class Table:
     def __init__(self, segments: Sequence[Segment], is_live: Array) -> None:
@@ -55,8 +57,10 @@ class Table:
 
     def rows_of_paths(self, path_keys: Array) -> Array:
         """The row of each file, or -1."""
-        if not len(self):
-            return np.full(len(path_keys), -1)
+        if len(path_keys) <= _FEW or not len(self):
+            return np.array(
+                [(self.rows_where(Column.PATH_KEY, key) or [-1])[0] for key in path_keys.tolist()], np.int64
+            )
         rows = self._path_order.take(
             self[Column.PATH_KEY].searchsorted(path_keys, sorter=self._path_order), mode="clip"
         )

@@ -47,7 +47,9 @@ def search(snapshot: Snapshot, forks: Forks, request: Request, sense: Sense | No
         intent = read_intent(request, words, corrected)
         hits = Hits(snapshot, intent.terms, allowed)
 
-    matched = _matching(hits, request)
+    totals = hits.totals_of(hits.matching_terms)
+    counts = hits.per_row(totals, totals.counts)
+    matched = _holding_all(hits) if request.mode == "all" else counts > 0
     fusion = Fusion.of(sense, request, intent, hits, allowed)
     if fusion:
         matched[fusion.added] = True
@@ -58,7 +60,6 @@ def search(snapshot: Snapshot, forks: Forks, request: Request, sense: Sense | No
     if not len(rows):
         return Page([], 0, notes)
 
-    counts = hits.per_row(hits.totals.counts, hits.matching_terms)
     scorer = PassageScorer(hits, allowed, kind_weights(intent.question))
     ranking = Ranking(hits, scorer, copies, allowed, rows)
     if fusion:
@@ -96,13 +97,10 @@ def _corrections(hits: Hits, words: list[Word], allowed: Array) -> dict[str, str
     return corrections(hits.snapshot, list(dict.fromkeys(word.folded for word in suspects))) if suspects else {}
 
 
-def _matching(hits: Hits, request: Request) -> Array:
-    present = np.ones(len(hits.totals.rows))
-    if request.mode == "all":
-        needed = hits.roles == Role.WORD
-        has_all: Array = hits.per_row(present, needed) == needed.sum()
-        return has_all
-    return hits.per_row(present, hits.matching_terms) > 0
+def _holding_all(hits: Hits) -> Array:
+    needed = hits.roles == Role.WORD
+    has_all: Array = hits.per_row(hits.totals_of(needed)) == needed.sum()
+    return has_all
 
 
 def _list_period(snapshot: Snapshot, request: Request, allowed: Array, period: Period) -> Page:

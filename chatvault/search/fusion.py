@@ -33,7 +33,7 @@ _ECHO_SHARE = 0.1
 class Fusion:
     def __init__(self, nearness: "Nearness", query: str, hits: Hits, allowed: Array) -> None:
         self._nearness, self._hits, self._allowed = nearness, hits, allowed
-        self._has_word = hits.per_row(hits.totals.counts, hits.telling_terms) > 0
+        self._has_word = hits.per_row(hits.totals_of(hits.telling_terms)) > 0
         related = (allowed & ~self._has_word & (nearness.best >= RELATED)).nonzero()[0]
         # The conversations that are found by meaning alone.
         self.added: list[int] = best_first(hits.snapshot.table, related, nearness.best, MAX_ADDED).tolist()
@@ -95,9 +95,9 @@ class Fusion:
 
     def _verbatim(self, query: str) -> Array:
         """The conversations that hold the whole query, or a literal out of it, and not only as an echo."""
-        hits, totals = self._hits, self._hits.totals
+        hits = self._hits
         words = [term.text for term in hits.terms if term.role is Role.WORD and not term.is_stop_word]
         is_one_word = len(words) == 1 and words[0] in query  # a typo's correction is only a guess
-        terms = (hits.roles == Role.BONUS) | (hits.telling_terms & is_one_word)
-        holding: Array = hits.per_row(totals.weights / totals.counts > _ECHO_SHARE, terms) > 0
+        totals = hits.totals_of((hits.roles == Role.BONUS) | (hits.telling_terms & is_one_word))
+        holding: Array = hits.per_row(totals, totals.weights / totals.counts > _ECHO_SHARE) > 0
         return holding

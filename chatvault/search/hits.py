@@ -79,7 +79,7 @@ class Hits:
         self._loaded = Occurrences.joined(found)
         self._loaded_rows = snapshot.passage_rows.take(self._loaded.passages)
         self.totals = self._add_up(Rows.joined(tallied))
-        bounds = self.totals.terms.searchsorted(np.arange(len(self.terms) + 1))
+        self._bounds = bounds = self.totals.terms.searchsorted(np.arange(len(self.terms) + 1))
         self.term_rows: Array = np.diff(bounds)  # how many conversations hold each term
         self.term_counts: Array = np.diff(offsets(self.totals.counts).take(bounds))
 
@@ -129,11 +129,17 @@ class Hits:
         terms = np.arange(len(self.terms)).repeat(np.diff(used.searchsorted(np.arange(len(self.terms) + 1) * width)))
         return Totals(terms, used - terms * width, cell_counts.astype(np.int64), cell_weights)
 
-    def per_row(self, values: Array, terms: Array | None = None) -> Array:
-        """Add up a value of each item of `totals` by conversation, for all terms or those in a mask."""
-        if terms is not None:
-            values = values * terms.take(self.totals.terms)
-        return np.bincount(self.totals.rows, values, len(self._allowed) - 1)
+    def totals_of(self, terms: Array) -> Totals:
+        """The items of the terms in a mask."""
+        edges = self._bounds[np.diff(terms, prepend=False, append=False)].tolist()
+        spans = list(map(slice, edges[::2], edges[1::2])) or [slice(0)]
+        if len(spans) == 1:
+            return Totals(*(column[spans[0]] for column in self.totals))
+        return Totals(*(np.concatenate([column[span] for span in spans]) for column in self.totals))
+
+    def per_row(self, totals: Totals, values: Array | None = None) -> Array:
+        """Add up a value of each item by conversation, or count the items."""
+        return np.bincount(totals.rows, values, len(self._allowed) - 1)
 
     def occurrences(self, terms: Array, rows: Array | None = None, without_parts: Array | None = None) -> Occurrences:
         """The occurrences of the terms in a mask, in these conversations or in all.

@@ -52,7 +52,8 @@ def read_intent(request: Request, words: list[Word], corrected: dict[str, str]) 
         terms.add_pairs(words)
     terms.add_literals([literal for literal in literals if literal.text != whole])
     exact = None
-    if terms.telling_words > 1 or literals:
+    # In a query of two words, such as "not null", even a stop word is there for a reason.
+    if terms.telling_words > 1 or len(words) == 2 or literals:
         term = terms.add_bonus(whole, words)
         exact = Exact(term, whole) if literals else None
     asks = bool(period) and request.mode == "any" and "what" in folded and (idle | _ACTIVITY_WORDS).issuperset(folded)

@@ -78,17 +78,17 @@ class Ranking:
         return total
 
     def _whole_conversations(self) -> Array:
-        hits, totals = self._hits, self._hits.totals
+        hits, totals = self._hits, self._hits.totals_of(self._hits.telling_terms)
         lengths = hits.snapshot.row_lengths
         rarity = inverse_frequency(hits.term_rows, int(self._allowed.sum())) * [term.boost for term in hits.terms]
-        relative = lengths.take(totals.rows) / max(1.0, lengths[self._allowed].mean())
+        relative = (lengths / max(1.0, lengths[self._allowed].mean())).take(totals.rows)
         # Saturation would let many echoes of a word add up to one real use of it.
         genuine = np.minimum(1.0, totals.weights / totals.counts / 0.2)
-        return hits.per_row(saturated(totals.weights, relative, K1, B) * rarity.take(totals.terms) * genuine)
+        return hits.per_row(totals, saturated(totals.weights, relative, K1, B) * rarity.take(totals.terms) * genuine)
 
     def _original_share(self, term: int) -> Array:
-        totals = self._hits.totals
-        return self._hits.per_row(totals.weights / totals.counts * (totals.terms == term))
+        totals = self._hits.totals_of(np.arange(len(self._hits.terms)) == term)
+        return self._hits.per_row(totals, totals.weights / totals.counts)
 
     def _recency(self, half_life_days: float) -> Array:
         # By the hour, so that the order holds still while someone pages through it.
@@ -137,7 +137,7 @@ class Ranking:
         if (answered := next((row for row in others if has_reply(snapshot, row)), None)) is None:
             return []
         self.factors["asking"] = np.ones(self._size)
-        self.factors["asking"][asking] = np.minimum(1, _ASKING_SHARE * scores[answered] / scores[asking])
+        self.factors["asking"][asking] = np.minimum(1, _ASKING_SHARE * scores[answered] / scores[asking].clip(min=1e-9))
         return asking
 
     def _best(self, rows: Array, scores: Array) -> Array:

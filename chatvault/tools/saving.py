@@ -73,7 +73,11 @@ def _known(context: Context, conversation_id: str | None) -> corpus.Known:
         else context.keeper.unindexed(context.keeper.sources.corpus, view.snapshot)
     )
     if conversation_id is None:
-        numbers = (int(numbered[1]) for other in view.ids() if (numbered := _NUMBERED_ID.fullmatch(other)))
+        numbers = (
+            int(numbered[1])
+            for other in view.ids()
+            if "chatvault:" in other and (numbered := _NUMBERED_ID.fullmatch(other))
+        )
         return corpus.Known(None, max(numbers, default=0), unindexed)
     row = view.find(conversation_id)
     source = _owner_of_new(view, conversation_id) if row is None else view.entry(row).source

@@ -55,6 +55,12 @@ def test_s4_only_a_word_that_occurs_nowhere_is_corrected(corpus, vault):
     assert "notes" not in vault.search_conversations("terrafrom")
 
 
+def test_a_stop_word_counts_in_a_query_of_two(corpus, vault):
+    write_conversation(corpus, "apart", "null is not allowed", updatedAt="2026-02-01")
+    write_conversation(corpus, "together", "allowed is not null", updatedAt="2026-01-01")
+    assert found(vault, "not null") == ["together", "apart"]
+
+
 def test_an_exact_word_beats_its_other_forms(corpus, vault):
     write_conversation(corpus, "form", "the migration is done", updatedAt="2026-02-01")
     write_conversation(corpus, "exact", "the migrating is done", updatedAt="2026-01-01")

@@ -111,6 +111,13 @@ class Vault:
     def save_memory(self, text: str) -> _Result:
         return self.call("save_memory", {"text": text})
 
+    def record_chat_history(self, user_input: str, system_output: str, project_dir: _Folder, **options: Any) -> _Result:
+        turn = {"user_input": user_input, "system_output": system_output, "project_dir": _as_text(project_dir)}
+        return self.call("record_chat_history", turn | options)
+
+    def get_config_info(self, project_dir: _Folder | None = None, **options: Any) -> _Result:
+        return self.call("get_config_info", {"project_dir": _as_text(project_dir), **options})
+
     def refresh(self) -> None:
         """Index every change made so far, and wait for that; with the extra `semantic`, for its vectors too."""
         self._service.refresh()
@@ -127,3 +134,7 @@ class Vault:
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         self.close()
+
+
+def _as_text(folder: object) -> object:
+    return os.fspath(folder) if isinstance(folder, os.PathLike) else folder

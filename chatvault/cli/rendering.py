@@ -149,4 +149,4 @@ def _nothing(result: Json) -> None:
     elif count := result["corpus"]["count"]:
         print(f"Nothing found in {plural(count, 'conversation')}.")
     else:
-        print("There are no conversations yet. chatvault status shows where they are looked for.")
+        print("There are no conversations yet. chatvault sources shows where they are looked for, and adds folders.")

@@ -79,12 +79,12 @@ def call_tool(
         bar.close()
         vector_bar.close()
     try:
-        _print(text, render)
+        print_result(text, render)
     finally:
         service.close()
 
 
-def _print(text: str, render: Render | None) -> None:
+def print_result(text: str, render: Render | None) -> None:
     if render is None:
         print(safe_json(text), flush=True)
         return

@@ -20,9 +20,12 @@ COMMANDS = {
     "summary": Command("cli.coding.define_summary", "summarise a session"),
     "plans": Command("cli.coding.define_plans", "search plan documents"),
     "status": Command("cli.browsing.define_status", "show the sources, the index, and what could not be read"),
+    "sources": Command("cli.sources.define", "list what was found and where; add or remove a folder"),
     "index": Command("cli.browsing.define_index", "bring the index up to date, and wait for its vectors"),
     "semantic": Command("cli.semantic.define", "search by meaning: fetch the model, show its status, or remove it"),
     "tools": Command("cli.serving.define_tools", "describe the MCP tools and their arguments"),
     "mcp": Command("cli.serving.define_mcp", "serve MCP on stdio (the default)"),
+    "stdio": Command("cli.serving.define_mcp", "the same as mcp"),
+    "rule": Command("cli.rule.define", "print the rule that makes Cline or Cursor record each turn"),
     "bench": Command("bench.command.define", "measure indexing and search on generated history, or on your own"),
 }

@@ -11,7 +11,7 @@ from mcp.server import Server
 
 from chatvault import __version__
 from chatvault.config import Settings
-from chatvault.errors import UnknownTool, VaultError
+from chatvault.errors import UnknownTool, VaultError, quoted
 
 if TYPE_CHECKING:
     from chatvault.service import Service
@@ -24,6 +24,12 @@ INSTRUCTIONS = (
 # How long after indexing begins a request still waits for it, before answering from the part that is done.
 _PATIENCE_SECONDS = 2.5
 _PARALLEL_CALLS = 8
+_RECORDER_CONFIG = types.Resource(
+    uri="config://chat-history",
+    name="chat-history-config",
+    description="The recorder's setting and files in the server's working directory",
+    mime_type="application/json",
+)
 
 
 class App:
@@ -39,6 +45,9 @@ class App:
             instructions=INSTRUCTIONS,
             on_list_tools=self._list_tools,
             on_call_tool=self._call_tool,
+            on_list_resources=self._list_resources,
+            on_list_resource_templates=self._list_resource_templates,
+            on_read_resource=self._read_resource,
         )
 
     def close(self) -> None:
@@ -59,6 +68,26 @@ class App:
 
     async def _call_tool(self, _context: object, params: types.CallToolRequestParams) -> types.CallToolResult:
         return await anyio.to_thread.run_sync(self._call, params, abandon_on_cancel=True, limiter=self._limiter)
+
+    async def _list_resources(self, _context: object, _params: object) -> types.ListResourcesResult:
+        return types.ListResourcesResult(resources=[_RECORDER_CONFIG] if self._settings.tools == "all" else [])
+
+    async def _list_resource_templates(self, _context: object, _params: object) -> types.ListResourceTemplatesResult:
+        # Clients ask any server that has resources.
+        return types.ListResourceTemplatesResult(resource_templates=[])
+
+    async def _read_resource(
+        self, context: object, params: types.ReadResourceRequestParams
+    ) -> types.ReadResourceResult:
+        if params.uri != _RECORDER_CONFIG.uri:
+            message = f"Unknown resource {quoted(params.uri)}. The only one is {_RECORDER_CONFIG.uri}."
+            raise MCPError(types.INVALID_PARAMS, _encodable(message))
+        result = await self._call_tool(context, types.CallToolRequestParams(name="get_config_info"))
+        text = "".join(block.text for block in result.content if isinstance(block, types.TextContent))
+        if result.is_error:
+            raise MCPError(types.INTERNAL_ERROR, text)
+        contents = types.TextResourceContents(uri=params.uri, text=text, mime_type=_RECORDER_CONFIG.mime_type)
+        return types.ReadResourceResult(contents=[contents])
 
     def _tools(self) -> types.ListToolsResult:
         try:

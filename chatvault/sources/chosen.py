@@ -2,16 +2,18 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 
 import msgspec
 
 from chatvault.config import Settings, home_folder
-from chatvault.errors import VaultError
+from chatvault.errors import VaultError, quoted
 from chatvault.sources.base import Source
 from chatvault.sources.formats import CORPUS, FORMATS, source_at
 
 
-class AddedFolder(msgspec.Struct):
+# A field that a rewrite would drop is refused.
+class AddedFolder(msgspec.Struct, forbid_unknown_fields=True):
     kind: str
     path: str
 
@@ -23,7 +25,11 @@ def added_folders_file() -> str:
 def read_added_folders(path: str) -> list[AddedFolder]:
     try:
         with open(path, "rb") as file:
-            return msgspec.json.decode(file.read().removeprefix(b"\xef\xbb\xbf"), type=list[AddedFolder])
+            folders = msgspec.json.decode(file.read().removeprefix(b"\xef\xbb\xbf"), type=list[AddedFolder])
+        for folder in folders:
+            if not os.path.isabs(folder.path) or "\0" in folder.path:
+                raise ValueError(f"expected an absolute path, got {quoted(folder.path)}")
+        return folders
     except (FileNotFoundError, NotADirectoryError):
         return []
     except (OSError, ValueError) as error:
@@ -43,6 +49,13 @@ class Sources:
         self.defaults = [(CORPUS, settings.corpus_dir)]
         self.defaults += [(name, root) for name in self.names for root in FORMATS[name].roots()]
         self._added_file = added_folders_file()
+        self._projects: set[str] = set()
+        with suppress(OSError):  # it may have been deleted
+            self.know_project(os.getcwd())
+
+    def know_project(self, folder: str) -> None:
+        """Look in this folder too, although no indexed conversation may name it yet."""
+        self._projects.add(folder)
 
     def roots(self, projects: Iterable[str] = ()) -> list[tuple[str, str]]:
         """Every name and root to look at, whether it exists or not. Added folders may change between calls."""
@@ -52,8 +65,9 @@ class Sources:
                 (added.kind, added.path) for added in read_added_folders(self._added_file) if added.kind in others
             ]
         # A path from another system is not absolute here, and one on the network could hang.
+        known = self._projects.union(projects)
         local = sorted(
-            path for path in projects if os.path.isabs(path) and not path.startswith("\\\\") and "\0" not in path
+            path for path in known if os.path.isabs(path) and not path.startswith(("\\\\", "//")) and "\0" not in path
         )
         for name in self.names:
             if marker := FORMATS[name].project_file:

@@ -19,6 +19,11 @@ CORPUS = "corpus"
 FORMATS = {
     CORPUS: Format("corpus.CorpusSource"),
     "claude-code": Format("claude_code.ClaudeCodeSource", places.folder("~/.claude", "CLAUDE_CONFIG_DIR")),
+    "copilot-vscode": Format(
+        "copilot_vscode.source.CopilotVSCodeSource", places.in_editors("", ("Code", "Code - Insiders", "VSCodium"))
+    ),
+    "aider": Format("aider.source.AiderSource", places.file_in("AIDER_CHAT_HISTORY_FILE"), ".aider.chat.history.md"),
+    "recorder": Format("recorder.source.RecorderSource", places.folder("~/.my_chat_history_mcp"), ".chat_history"),
 }
 
 

@@ -39,6 +39,11 @@ def in_editors(below: str = "", editors: tuple[str, ...] = _EDITORS) -> Roots:
     return roots
 
 
+def file_in(variable: str) -> Roots:
+    """The file that a variable names. A relative path would be another file in every working directory."""
+    return lambda: [_absolute(path)] if os.path.isabs(path := os.path.expanduser(os.environ.get(variable, ""))) else []
+
+
 def together(*several: Roots) -> Roots:
     return lambda: [root for roots in several for root in roots()]
 

@@ -119,6 +119,12 @@ _TOOLS = (
         "Propose a short, lasting fact or preference of the user. It is stored disabled, until a person enables it.",
         Effect.ADDS,
     ),
+    Tool(
+        "recording.record_chat_history",
+        "Append this turn to the project's .chat_history. Call it after each answer if your rules say so.",
+        Effect.ADDS,
+    ),
+    Tool("recording.get_config_info", "Show the recorder's setting and files."),
 )
 TOOLS = {tool.name: tool for tool in _TOOLS}
 _CORE = ("search_conversations", "get_conversation", "list_conversations", "corpus_status")

@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator
 from typing import Literal
+from weakref import WeakKeyDictionary
 
-from chatvault.index.entries import Flag
+from chatvault.index.entries import Column, Flag
 from chatvault.ingest.keeper import Standing
 from chatvault.search.view import View
+from chatvault.sources.formats import CORPUS
 from chatvault.sources.text import encodable
 from chatvault.tools.replies import Record, clipped
 
 _REASON_CHARACTERS = 200
+_conflicts: WeakKeyDictionary[View, dict[int, int]] = WeakKeyDictionary()
 
 
 class Trouble(Record, kw_only=True):
@@ -40,11 +43,33 @@ def damaged(view: View) -> Iterator[Trouble]:
 
 
 def duplicates(view: View) -> Iterator[Trouble]:
-    for row, winner in view.duplicates.items():
-        name = clipped(view.conversation(row).id, 80)
-        yield Trouble(
-            kind="duplicate", path=_path(view, row), reason=f"the newer {_path(view, winner)} also has the id {name}"
-        )
+    """First those whose text is lost to searches, then the mere copies."""
+    lost = conflicts(view)
+    for row, winner in (lost | view.duplicates).items():
+        name, other = clipped(view.conversation(row).id, 80), _path(view, winner)
+        reason = f"the newer {other} also has the id {name}" if row in lost else f"a copy of {name}, read from {other}"
+        yield Trouble(kind="duplicate", path=_path(view, row), reason=reason)
+
+
+def conflicts(view: View) -> dict[int, int]:
+    """The duplicates that hold something which the winner lacks."""
+    if not view.duplicates:
+        return {}
+    if view not in _conflicts:
+        # It covers the fingerprint, and spares decoding thousands of entries for a copy of a whole history.
+        items = view.snapshot.table[Column.ITEM_KEY]
+        differing = ((row, winner) for row, winner in view.duplicates.items() if items[row] != items[winner])
+        _conflicts[view] = {row: winner for row, winner in differing if not _is_earlier_state(view, row, winner)}
+    return _conflicts[view]
+
+
+def _is_earlier_state(view: View, row: int, winner: int) -> bool:
+    """A transcript only grows, so one whose last message stands at the same place in the other is the start of it."""
+    last = view.message_count(row) - 1
+    if view.entry(row).source == CORPUS or not 0 <= last < view.message_count(winner):
+        return False
+    own, other = (next(view.messages(holder, last)) for holder in (row, winner))
+    return (own.message.time, own.size) == (other.message.time, other.size) and own.read() == other.read()
 
 
 def unfinished(view: View) -> Iterator[Trouble]:
@@ -69,7 +94,7 @@ def standing_notes(standing: Standing, view: View) -> list[str]:
     kinds = (
         (unreadable_count(standing, view), "could not be read", unreadable(standing, view)),
         (len(view.troubled(Flag.DAMAGED)), "could be read only in part", damaged(view)),
-        (len(view.duplicates), "lost to a newer one with a duplicate id", duplicates(view)),
+        (len(conflicts(view)), "lost to a newer one with a duplicate id", duplicates(view)),
     )
     for count, what, troubles in kinds:
         if count:

@@ -12,6 +12,7 @@ from chatvault.times import to_iso
 from chatvault.tools.arguments import Arguments, Count, Index, Text, about
 from chatvault.tools.context import Context
 from chatvault.tools.excerpts import tool_name, whole_characters
+from chatvault.tools.health import conflicts
 from chatvault.tools.replies import Record, encode, fitted, largest_fitting, shown_title, title_notes
 
 _AROUND = 7
@@ -82,7 +83,7 @@ class _Reader:
             self.notes.append("The end of this conversation is still being indexed.")
         if entry.problem_count:
             self.notes.append("Its file could be read only in part. corpus_status has details.")
-        if self.row in context.view.duplicates.values():
+        if self.row in conflicts(context.view).values():
             self.notes.append("An older file has a duplicate of this id and is ignored; corpus_status names it.")
         if len(self.subagents) > _LISTED_SUBAGENTS:
             self.notes.append(f"{len(self.subagents) - _LISTED_SUBAGENTS} more subagents are in list_conversations.")

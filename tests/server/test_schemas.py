@@ -43,4 +43,4 @@ def test_the_tool_list_suits_every_client_and_marks_what_writes(serve):
     hints = {tool["name"]: tool["annotations"] for tool in tools}
     assert {hint["openWorldHint"] for hint in hints.values()} == {False}
     writers = {name: hint["destructiveHint"] for name, hint in hints.items() if not hint["readOnlyHint"]}
-    assert writers == {"save_conversation": True, "save_memory": False}
+    assert writers == {"save_conversation": True, "save_memory": False, "record_chat_history": False}

@@ -1,0 +1,1 @@
+"""Copilot's chat sessions in VS Code."""

@@ -2,10 +2,11 @@
 
 import os
 import time
-from collections.abc import Iterator
+from array import array
+from collections import deque
+from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
-import numpy as np
 from msgspec import structs
 
 from chatvault.errors import Unreadable
@@ -14,14 +15,43 @@ from chatvault.index.entries import Entry
 from chatvault.ingest.jobs import Job, Report
 from chatvault.ingest.stamps import content_check, inode_of, is_young, stamp_of
 from chatvault.ingest.titles import with_title
+from chatvault.model import Message
 from chatvault.sources.base import Piece, Resume, Source, Stat
 from chatvault.sources.formats import CORPUS, source_at
 
+READ_FIRST_BYTES = 40_000_000
 _KEPT_PROBLEMS = 100
 
 
-def read_batch(jobs: list[Job]) -> tuple[Report, bytes]:
-    builder, report = SegmentBuilder(), Report()
+class _ReadFirst(SegmentBuilder):
+    """Holds messages back until `finish`. Each line of a log depends on those before it, so only one worker can read
+    in it at a time; but the next can start on that while this one indexes."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._held: deque[tuple[int, int, list[Message]]] = deque()
+        self._weight = 0
+
+    @property
+    def is_full(self) -> bool:
+        return self._weight >= READ_FIRST_BYTES
+
+    def add_messages(self, owner: int, first_index: int, messages: list[Message]) -> None:
+        self._held.append((owner, first_index, messages))
+        for message in messages:
+            # Without spaces, every character is a word, and takes the memory of one.
+            wide = 0 if message.text.isascii() else len(message.text.encode()) - len(message.text)
+            self._weight += len(message.text) + 3 * wide + 100
+
+    def finish(self) -> bytes:
+        while self._held:
+            super().add_messages(*self._held.popleft())
+        return super().finish()
+
+
+def read_batch(jobs: list[Job]) -> tuple[Report, Callable[[], bytes]]:
+    """The report is known before the segment is built, which the returned function does."""
+    builder, report = _ReadFirst() if jobs[0].cost > READ_FIRST_BYTES else SegmentBuilder(), Report()
     for job in jobs:
         if builder.is_full:
             break
@@ -42,7 +72,7 @@ def read_batch(jobs: list[Job]) -> tuple[Report, bytes]:
             entry = structs.replace(_failed(entry, error.strerror or str(error)), check=0)
             report.unsettled.append(job.serial)
         builder.entries.append(entry)
-    return report, builder.finish()
+    return report, builder.finish
 
 
 def _read(
@@ -50,10 +80,10 @@ def _read(
 ) -> Entry:
     young = is_young(stat, time.time_ns())
     previous = job.previous if job.previous and _only_grew(job.previous, file, stat) else None
-    resume = None
+    resume, origins = None, array("Q", job.origins if previous else b"")
     if previous:
         entry = structs.replace(previous, serial=job.serial, problems=[*previous.problems])
-        resume = Resume(previous.offset, previous.state, set(np.frombuffer(job.origins, np.uint64).tolist()))
+        resume = Resume(previous.offset, previous.state, set(origins))
     entry.stamp, entry.size, entry.inode = stamp_of(stat), stat.st_size, inode_of(stat)
     entry.mtime = stat.st_mtime_ns // 1_000_000
     if young or source.appends:
@@ -64,6 +94,7 @@ def _read(
     try:
         for piece in _pieces(source, file, os.fsdecode(job.path), resume):
             builder.add_messages(entry.owner, entry.message_count, piece.messages)
+            origins.extend([message.origin for message in piece.messages])
             _absorb(entry, piece)
             if builder.is_full and source.appends and piece.offset < stat.st_size and piece.unfinished_line is None:
                 entry.stamp = 0
@@ -83,6 +114,9 @@ def _read(
     if source.appends:
         offered = [found.titles_for_records if found else () for found in (before, entry.conversation)]
         report.titles_may_change |= previous is None or previous.stamp == 0 or offered[0] != offered[1]
+    if entry.stamp == 0:
+        cost = int((entry.size - entry.offset) * source.text_share)
+        report.rest = Job(job.source, job.root, job.path, cost, job.mtime, entry, origins.tobytes())
     return entry
 
 

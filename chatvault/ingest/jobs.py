@@ -20,6 +20,10 @@ class Report(Struct):
     """What became of a batch. Its entries are in the segment."""
 
     started: int = 0  # the jobs after these did not fit
+    rest: Job | None = None  # reads on in the last one's log, if that did not fit either
     vanished: list[bytes] = []
     unsettled: list[int] = []
     titles_may_change: bool = False
+
+    def left_over(self, jobs: list[Job]) -> list[Job]:
+        return ([self.rest] if self.rest else []) + jobs[self.started :]

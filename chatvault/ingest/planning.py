@@ -90,16 +90,6 @@ def make_plan(state: State, survey: Survey) -> Plan:
     return plan
 
 
-def continuation(job: Job, snapshot: Snapshot) -> Job | None:
-    """The job that reads on in a log which did not fit into one segment."""
-    row = snapshot.table.rows_of_paths(np.array([key_for(job.path)])).item()
-    if row < 0 or snapshot.table[Column.STAMP][row] != 0:
-        return None
-    entry = snapshot.table.entry(row)
-    left = (entry.size - entry.offset) / max(1, entry.size - (job.previous.offset if job.previous else 0))
-    return Job(job.source, job.root, job.path, int(job.cost * left), job.mtime, entry, _origins(snapshot, row))
-
-
 def _plan_known_file(plan: Plan, state: State, row: int, file: File) -> None:
     entry = state.snapshot.table.entry(row)
     now = time.time_ns()

@@ -1,19 +1,15 @@
 """Carries out plans: small ones on the spot, large ones in workers or by following the process that has the lock."""
 
-import math
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Collection
 
 from chatvault.errors import CacheDamaged
-from chatvault.ingest.jobs import Job
 from chatvault.ingest.ledger import Access, Ledger
-from chatvault.ingest.planning import Plan, Survey, continuation, make_plan
+from chatvault.ingest.planning import Plan, Survey, make_plan
 
 # In bytes of text. A small gap is about 8 MB of logs, and takes a fraction of a second.
 SMALL_GAP = 2_500_000
-BATCH_COST = 40_000_000
 STALL_SECONDS = 5.0
 _POLL_SECONDS = 0.1
 
@@ -90,17 +86,13 @@ class Updater:
         while jobs:
             from chatvault.ingest.batches import read_batch  # with all it imports, only if there is something to read
 
-            report, segment = read_batch(ledger.numbered(jobs))
-            ledger.add(report, segment)
+            report, build = read_batch(ledger.numbered(jobs))
+            ledger.add(report, build())
             titles_may_change |= report.titles_may_change
-            jobs = self._left_over(jobs, report.started)
+            jobs = report.left_over(jobs)
         if titles_may_change:
             ledger.retitle()
         ledger.commit()
-
-    def _left_over(self, jobs: list[Job], started: int) -> list[Job]:
-        rest = continuation(jobs[started - 1], self.ledger.state.snapshot)
-        return ([rest] if rest else []) + jobs[started:]
 
     def _follow(self) -> bool:
         """Wait until the writer publishes or lets go. False if it shows no sign of life."""
@@ -118,43 +110,40 @@ class Updater:
         return True
 
     def _do_in_workers(self, survey: Survey) -> bool:
-        """False if it was stopped, or the state was reset under it."""
-        from chatvault.ingest.workers import Pool, worker_count
+        """False if it was stopped, or has to be planned again."""
+        from chatvault.ingest.schedule import Schedule
+        from chatvault.ingest.workers import Pool
 
-        ledger, total, workers = self.ledger, survey.total_cost(), worker_count()
+        ledger, total = self.ledger, survey.total_cost()
         with ledger.mutex:
             ledger.check()
             plan, epoch = make_plan(ledger.state, survey), ledger.epoch
             ledger.remove(plan.deleted, plan.settled)
             self._claimed = {job.path for job in plan.jobs}
-        waiting, left = deque(plan.jobs), plan.cost
-        # Equal batches keep all workers busy to the end. On a first run a small one leads, to give early answers.
-        even = max(left / workers / max(1, math.ceil(left / workers / BATCH_COST)), SMALL_GAP)
-        size = even if ledger.state.snapshot.segments else SMALL_GAP
+        left = plan.cost
         try:
             with Pool() as pool:
-                while (waiting or pool.busy) and not self.stopped.is_set():
+                # On a first run a small batch leads, to give early answers.
+                schedule = Schedule(pool, plan.jobs, SMALL_GAP, is_first=not ledger.state.snapshot.segments)
+                while not schedule.is_done and not self.stopped.is_set():
                     with ledger.mutex:
-                        while waiting and pool.busy < workers:
-                            pool.submit(ledger.numbered(_take_batch(waiting, size)))
-                            size = even
-                    if (finished := pool.take(_POLL_SECONDS)) is None:
-                        continue
-                    jobs, report, segment = finished
-                    with ledger.mutex:
-                        if epoch != ledger.epoch:
-                            return False
-                        ledger.check()
-                        ledger.add(report, segment)
-                        rest = self._left_over(jobs, report.started)
-                        if not (rest or waiting or pool.busy):
-                            ledger.retitle()
-                        ledger.commit()
-                        self._claimed -= {job.path for job in jobs} - {job.path for job in rest}
-                        left -= sum(job.cost for job in jobs) - sum(job.cost for job in rest)
-                        self._report(left, total)
-                    waiting.extendleft(reversed(rest))
-                    del finished, segment
+                        schedule.start(ledger.numbered)
+                    for jobs, report, segment in schedule.finished(_POLL_SECONDS):
+                        with ledger.mutex:
+                            if epoch != ledger.epoch:
+                                return False
+                            ledger.check()
+                            ledger.add(report, segment)
+                            del segment
+                            if schedule.is_done:
+                                ledger.retitle()
+                            ledger.commit()
+                            read = jobs[: report.started]
+                            self._claimed -= {job.path for job in (read[:-1] if report.rest else read)}
+                            left -= sum(job.cost for job in read) - (report.rest.cost if report.rest else 0)
+                            self._report(left, total)
+                    if schedule.is_void:
+                        return False
         finally:
             self._claimed = set()
         return not self.stopped.is_set()
@@ -163,11 +152,3 @@ class Updater:
         self.coverage = min(1.0, max(0.0, 1 - left / max(1, total)))
         if self._on_progress:
             self._on_progress(self.coverage)
-
-
-def _take_batch(waiting: deque[Job], size: float) -> list[Job]:
-    batch, cost = [], 0
-    while waiting and cost < size:
-        batch.append(waiting.popleft())
-        cost += batch[-1].cost
-    return batch

@@ -10,16 +10,23 @@ import subprocess
 import sys
 import threading
 from contextlib import suppress
-from typing import IO, Self
+from typing import IO, NamedTuple, Self
 
 import msgspec
 
 from chatvault.ingest.batches import read_batch
 from chatvault.ingest.jobs import Job, Report
 
-Finished = tuple[list[Job], Report, bytes]
 _MAX_WORKERS = 6
 _START = "import sys; sys.path[:] = sys.argv[1:]; from chatvault.ingest.workers import serve; serve()"
+
+
+class News(NamedTuple):
+    """A batch is first read, and has a report; then built, and has a segment, which is empty if its worker failed."""
+
+    jobs: list[Job]
+    report: Report | None
+    segment: bytes | None
 
 
 def worker_count() -> int:
@@ -32,7 +39,7 @@ class Pool:
         self.busy = 0
         self._all: list[subprocess.Popen[bytes]] = []
         self._idle: list[subprocess.Popen[bytes]] = []
-        self._finished: queue.SimpleQueue[tuple[list[Job], tuple[Report, bytes] | None]] = queue.SimpleQueue()
+        self._news: queue.SimpleQueue[News] = queue.SimpleQueue()
 
     def __enter__(self) -> Self:
         return self
@@ -49,19 +56,18 @@ class Pool:
         try:
             process = self._idle.pop() if self._idle else self._start()
         except OSError:
-            self._finished.put((jobs, None))
+            self._news.put(News(jobs, None, b""))
         else:
             threading.Thread(target=self._run, args=(process, jobs), name="chatvault-worker", daemon=True).start()
 
-    def take(self, timeout: float) -> Finished | None:
-        """A finished batch, if one comes in time."""
+    def take(self, timeout: float) -> News | None:
+        """The next news of a batch, if any comes in time."""
         try:
-            jobs, result = self._finished.get(timeout=timeout)
+            news = self._news.get(timeout=timeout)
         except queue.Empty:
             return None
-        self.busy -= 1
-        # A worker that could not start, or died, loses nothing: the batch is read here, where an error can be seen.
-        return jobs, *(result or read_batch(jobs))
+        self.busy -= news.segment is not None
+        return news
 
     def _start(self) -> subprocess.Popen[bytes]:
         process = subprocess.Popen(
@@ -76,15 +82,17 @@ class Pool:
     def _run(self, process: subprocess.Popen[bytes], jobs: list[Job]) -> None:
         assert process.stdin
         assert process.stdout
-        result = None
+        report, segment = None, b""
         try:
             _send(process.stdin, msgspec.msgpack.encode(jobs))
-            result = msgspec.msgpack.decode(_receive(process.stdout), type=Report), _receive(process.stdout)
+            report = msgspec.msgpack.decode(_receive(process.stdout), type=Report)
+            self._news.put(News(jobs, report, None))
+            segment = _receive(process.stdout)
             self._idle.append(process)
         except (OSError, EOFError, ValueError):
             process.kill()
         finally:
-            self._finished.put((jobs, result))
+            self._news.put(News(jobs, report, segment))
 
 
 def _send(stream: IO[bytes], data: bytes) -> None:
@@ -120,8 +128,8 @@ def serve() -> None:
     threading.Thread(target=listen, daemon=True).start()
     with suppress(BrokenPipeError):
         while True:
-            report, segment = read_batch(msgspec.msgpack.decode(batches.get(), type=list[Job]))
+            report, build = read_batch(msgspec.msgpack.decode(batches.get(), type=list[Job]))
             _send(sys.stdout.buffer, msgspec.msgpack.encode(report))
-            _send(sys.stdout.buffer, segment)
-            del segment
+            _send(sys.stdout.buffer, build())
+            del build
             gc.collect()

@@ -14,6 +14,7 @@ from chatvault import Vault
 from chatvault.config import load_settings
 from chatvault.errors import VaultError
 from chatvault.index import builder
+from chatvault.ingest import batches, schedule, workers
 from chatvault.service import Service
 from chatvault.sources.claude_code import reading
 
@@ -168,3 +169,33 @@ def test_threads_searching_while_logs_grow_see_each_message_once(history, files)
             finished.set()
         for reader in readers:
             reader.result(TIMEOUT)
+
+
+def test_the_parts_of_a_log_are_committed_in_order_whichever_is_built_first(history, monkeypatch):
+    monkeypatch.setattr(schedule, "worker_count", lambda: 3)
+    take, late = workers.Pool.take, []
+
+    def first_segment_last(pool, timeout):
+        news = take(pool, timeout)
+        if news and news.segment and news.report.rest and not news.jobs[0].previous:
+            late.append(news)
+            return None
+        return late.pop() if late and not news and not pool.busy else news
+
+    monkeypatch.setattr(workers.Pool, "take", first_segment_last)
+    count = batches.READ_FIRST_BYTES * 7 // 2 // 1_000_000
+    history.append(0, *(f"word{number}{' ' * 1_000_000}end" for number in range(count)))
+    with Vault() as vault:
+        assert vault.list_conversations()["conversations"][0]["messageCount"] == count
+        assert vault.search_conversations("end", sort="matches")["results"][0]["matchCount"] == count
+
+
+@pytest.mark.parametrize("after_reading", [False, True])
+def test_a_worker_that_dies_loses_nothing(history, monkeypatch, after_reading):
+    dying = "import os; from chatvault.index import builder; builder.SegmentBuilder.finish = lambda _: os._exit(1); "
+    start = workers._START.replace("from chatvault", dying + "from chatvault") if after_reading else "pass"
+    monkeypatch.setattr(workers, "_START", start)
+    for number in range(3):
+        history.append(number, f"common {' ' * 4_000_000} word{number}")
+    with Vault() as vault:
+        assert vault.search_conversations("common")["total"] == 3

@@ -5,6 +5,7 @@ import sys
 import time
 
 _LOG, _GATE = os.environ["PROBE_LOG"], os.environ.get("PROBE_GATE")
+_HOME = os.path.expanduser("~")
 
 
 def _note(line):
@@ -15,8 +16,8 @@ def _note(line):
 def _watch(event, arguments):
     if event == "import" and arguments[0].split(".")[0] == "numpy":
         _note("numpy")
-    elif event == "open" and isinstance(arguments[0], bytes):  # the indexer's paths are bytes
-        name = os.path.basename(os.fsdecode(arguments[0]))
+    elif event == "open" and str(arguments[0]).startswith(_HOME) and str(arguments[0]).endswith((".jsonl", ".json")):
+        name = os.path.basename(arguments[0])
         _note(name)
         while _GATE and name == os.path.basename(_GATE) and os.path.exists(_GATE):
             time.sleep(0.05)

@@ -170,13 +170,14 @@ def _shown_arguments(part: Fields, terminal: Fields, details: Fields) -> object:
 
 def _output_texts(output: object) -> Iterator[str]:
     """A tool's output is text, or a tree whose leaves are."""
-    pending = [output]
+    pending, is_mid_line = [output], False
     while pending:
         node = pending.pop()
-        if isinstance(node, str):
+        if isinstance(node, str) and node:
             yield node
+            is_mid_line = not node.endswith("\n")
         elif isinstance(node, list):
             pending += reversed(node)
         elif isinstance(node, dict):
-            yield "\n" if node.get("lineBreakBefore") else ""
             pending += [node.get(key) for key in ("children", "node", "value", "content", "text")]
+            pending += ["\n"] if is_mid_line and node.get("lineBreakBefore") else []

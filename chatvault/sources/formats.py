@@ -16,9 +16,24 @@ class Format(NamedTuple):
 
 
 CORPUS = "corpus"
+_OPENCODE = places.folder("~/.local/share/opencode", "XDG_DATA_HOME/opencode")
+_CLINE = places.folder(
+    "~/.cline/data/sessions", "CLINE_SESSION_DATA_DIR", "CLINE_DATA_DIR/sessions", "CLINE_DIR/data/sessions"
+)
 FORMATS = {
     CORPUS: Format("corpus.CorpusSource"),
     "claude-code": Format("claude_code.ClaudeCodeSource", places.folder("~/.claude", "CLAUDE_CONFIG_DIR")),
+    "cursor": Format(
+        "cursor.CursorSource",
+        places.together(places.in_editors("", ("Cursor",)), places.folder("~/.cursor", "CURSOR_CONFIG_DIR")),
+    ),
+    "opencode": Format(
+        "opencode.OpencodeSource", places.together(_OPENCODE, places.file_below("OPENCODE_DB", _OPENCODE))
+    ),
+    "cline": Format(
+        "cline.ClineSource", places.together(_CLINE, places.in_editors("globalStorage/saoudrizwan.claude-dev"))
+    ),
+    "roo": Format("cline.RooSource", places.in_editors("globalStorage/rooveterinaryinc.roo-cline")),
     "copilot-vscode": Format(
         "copilot_vscode.source.CopilotVSCodeSource", places.in_editors("", ("Code", "Code - Insiders", "VSCodium"))
     ),

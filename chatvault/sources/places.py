@@ -44,6 +44,11 @@ def file_in(variable: str) -> Roots:
     return lambda: [_absolute(path)] if os.path.isabs(path := os.path.expanduser(os.environ.get(variable, ""))) else []
 
 
+def file_below(variable: str, base: Roots) -> Roots:
+    """The file that a variable names. A relative path starts from `base`."""
+    return lambda: [_absolute(os.path.join(root, name)) for root in base() if (name := os.environ.get(variable))]
+
+
 def together(*several: Roots) -> Roots:
     return lambda: [root for roots in several for root in roots()]
 

@@ -30,6 +30,14 @@ def parse_time(written: str) -> int:
     return time
 
 
+def time_or_zero(written: object) -> int:
+    """For putting records in order, where a bad time is reported later."""
+    try:
+        return parse_time(str(written)) if written else 0
+    except ValueError:
+        return 0
+
+
 def modified_at(file: BinaryIO) -> int:
     return min(max(os.fstat(file.fileno()).st_mtime_ns // 1_000_000, EARLIEST), LATEST)
 

@@ -22,6 +22,8 @@ COMMANDS = {
     "status": Command("cli.browsing.define_status", "show the sources, the index, and what could not be read"),
     "sources": Command("cli.sources.define", "list what was found and where; add or remove a folder"),
     "index": Command("cli.browsing.define_index", "bring the index up to date, and wait for its vectors"),
+    "import": Command("cli.importing.define", "import a data export of ChatGPT, Claude.ai, Gemini and others"),
+    "export": Command("cli.exporting.define", "write conversations as Markdown or corpus JSON"),
     "semantic": Command("cli.semantic.define", "search by meaning: fetch the model, show its status, or remove it"),
     "tools": Command("cli.serving.define_tools", "describe the MCP tools and their arguments"),
     "mcp": Command("cli.serving.define_mcp", "serve MCP on stdio (the default)"),

@@ -2,18 +2,25 @@
 
 import os
 import re
-from typing import Any
 
 from msgspec import Struct
 
 from chatvault.errors import Unreadable, VaultError
 from chatvault.sources.corpus.document import MAX_FILE_BYTES, decode_document
 from chatvault.sources.corpus.fingerprint import fingerprint_of
-from chatvault.sources.loose_json import decode_text, parse_exactly
 from chatvault.sources.timestamps import LATEST
 from chatvault.store.drafts import Draft, DraftImage, DraftMessage, checked
 from chatvault.store.files import locked_folder, write_file
-from chatvault.store.holders import Holder, all_holders, holders_among, ids_in, own_path, own_paths, refusal
+from chatvault.store.holders import (
+    Holder,
+    all_holders,
+    holders_among,
+    ids_in,
+    own_path,
+    own_paths,
+    refusal,
+    written_fields,
+)
 from chatvault.store.json_text import to_json
 from chatvault.store.merging import merge_messages
 from chatvault.times import now_ms, to_iso
@@ -72,7 +79,7 @@ def _next_id(folder: str, last_number: int, other_ids: list[str]) -> str:
 
 
 def _contents(conversation_id: str, draft: Draft, updated_at: int, holder: Holder | None) -> bytes:
-    fields = _stored_fields(holder) if holder else {}
+    fields = written_fields(holder.path, holder.data) if holder else {}
     if str(fields.get("id")) != conversation_id or fields.get("id") is None:  # a numeric id stays a number
         fields["id"] = conversation_id
     fields.update(platform=draft.platform, title=draft.title, updatedAt=to_iso(updated_at))
@@ -82,15 +89,6 @@ def _contents(conversation_id: str, draft: Draft, updated_at: int, holder: Holde
         return to_json(fields)
     except RecursionError:
         raise refusal(holder.path if holder else conversation_id, "the JSON is nested too deeply") from None
-
-
-def _stored_fields(holder: Holder) -> dict[str, Any]:
-    try:
-        # The reader puts up with bytes that are not text, but writing them back as U+FFFD would destroy them.
-        fields: dict[str, Any] = parse_exactly(decode_text(holder.data))
-    except ValueError as error:
-        raise refusal(holder.path, error) from None
-    return fields
 
 
 def _fingerprint(data: bytes, path: str) -> str:

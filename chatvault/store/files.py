@@ -49,7 +49,7 @@ def locked_folder(folder: str, timeout: float = LOCK_TIMEOUT_SECONDS) -> Iterato
 
     lock = FileLock(os.path.join(folder, LOCK_FILE))
     try:
-        _make_folder(os.path.abspath(folder))
+        make_folder(os.path.abspath(folder))
         lock.acquire(timeout=timeout, poll_interval=0.01)
     except Timeout:
         raise VaultError(
@@ -64,11 +64,12 @@ def locked_folder(folder: str, timeout: float = LOCK_TIMEOUT_SECONDS) -> Iterato
         lock.release()
 
 
-def _make_folder(folder: str) -> None:
+def make_folder(folder: str) -> None:
+    """Private to the user, as are any parents that it lacks. `folder` is absolute."""
     parent = os.path.dirname(folder)
     if os.path.isdir(folder) or parent == folder:
         return
-    _make_folder(parent)
+    make_folder(parent)
     os.makedirs(folder, 0o700, exist_ok=True)
     _sync_folder(parent)
 

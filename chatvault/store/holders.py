@@ -5,12 +5,14 @@ import re
 from collections.abc import Iterable
 from hashlib import sha256
 from itertools import count
+from typing import Any
 
 from msgspec import Struct
 
 from chatvault.errors import Unreadable, VaultError
 from chatvault.sources.corpus import CorpusSource
 from chatvault.sources.corpus.document import Document, read_document
+from chatvault.store.json_text import from_json
 
 _SLUG_CHARS = 40
 
@@ -70,6 +72,16 @@ def all_holders(folder: str, conversation_id: str) -> list[Holder]:
     """Reads the whole corpus."""
     ids = ids_in(CorpusSource(folder).find().files)
     return holders_among([path for path in sorted(ids) if ids[path] == conversation_id], conversation_id)
+
+
+def written_fields(path: str, data: bytes) -> dict[str, Any]:
+    """A holder's JSON as it stands, to be changed and written back."""
+    try:
+        # The reader puts up with bytes that are not text, but writing them back as U+FFFD would destroy them.
+        fields: dict[str, Any] = from_json(data)
+    except ValueError as error:
+        raise refusal(path, error) from None
+    return fields
 
 
 def refusal(path: str, cause: object) -> VaultError:

@@ -12,10 +12,10 @@ from chatvault.model import Conversation, Image, Kind, Message
 from chatvault.sources.base import Listing, Piece, Resume, Source, walk
 from chatvault.sources.corpus.document import StoredImage, read_document
 from chatvault.sources.corpus.fingerprint import fingerprint_of
+from chatvault.sources.corpus.roles import kind_of
 from chatvault.sources.text import SUMMARY_CHARS, opening
 
 MEMORIES_FILE = "memories.json"
-_KINDS = {"user": Kind.PROMPT, "human": Kind.PROMPT, "system": Kind.CONTEXT, "tool": Kind.TOOL_RESULT}
 
 
 class CorpusSource(Source):
@@ -36,7 +36,7 @@ class CorpusSource(Source):
             Message(
                 stored.role,
                 stored.text,
-                _KINDS.get(stored.role.strip().lower(), Kind.REPLY),
+                kind_of(stored.role),
                 images=tuple(_listed(image, index, place) for place, image in enumerate(stored.images))
                 if stored.images
                 else (),

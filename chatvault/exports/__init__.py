@@ -1,0 +1,1 @@
+"""Writes conversations from any source as Markdown or as corpus JSON."""

@@ -1,0 +1,28 @@
+"""Corpus JSON, as `chatvault export` writes it."""
+
+from collections.abc import Iterator
+from hashlib import sha256
+
+from chatvault.imports.reading import Reader
+from chatvault.imports.values import Json, first
+from chatvault.sources.corpus.document import decode_document
+from chatvault.sources.formats import CORPUS, FORMATS
+from chatvault.store.importing import OWN_FORMAT, Arrival, with_read_messages
+from chatvault.store.json_text import to_json
+
+
+class Corpus(Reader):
+    def recognises(self, record: Json) -> bool:
+        return "messages" in record and "platform" in record
+
+    def read(self, record: Json) -> Iterator[Arrival]:
+        document = decode_document(to_json(record), "", 0)
+        for problem in document.problems:
+            self.warn(problem.reason.replace("; the file's modification time is used", ""))
+        opener = [document.title, *(message.text for message in document.messages[:1])]
+        key = document.id if first(record, "id") else f"import:{sha256(repr(opener).encode()).hexdigest()[:24]}"
+        # Under its own id, a transcript's copy would hide the transcript or be hidden by it.
+        if key.partition(":")[0] in FORMATS.keys() - {CORPUS}:
+            key = f"copy:{key}"
+        fields = with_read_messages(record, document) | {"id": key, "title": document.title}
+        yield Arrival(OWN_FORMAT, fields, document.updated_at or None)

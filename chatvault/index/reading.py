@@ -126,7 +126,9 @@ class Reader:
         homes, (starts, sizes) = self._common_keys.take(numbers) >> 33, self._tally_spans[:, numbers]
         bounds, places = offsets(sizes).take(self._bounds(homes)).tolist(), ranges(starts, sizes)
         runs, counts, means = (self._fetch(f"tally.{name}", bounds, places) for name in ("runs", "counts", "means"))
-        return Tallies(sizes, runs + self._run_bases.take(homes).repeat(sizes), counts, means)
+        numbers = self._run_bases.take(homes).repeat(sizes)
+        numbers += runs
+        return Tallies(sizes, numbers, counts, means)
 
     def bitmap(self, number: int) -> tuple[int, BitMap]:
         """A common word's segment, and its addresses there."""

@@ -18,7 +18,7 @@ _DENSE_LIMIT = 400_000
 
 # glibc hands each large array back to the system, to be faulted in again by the next query, until it has seen a
 # block of that size freed. This one is never touched.
-np.empty(8 << 20, np.uint8)
+np.empty(24 << 20, np.uint8)
 
 
 class Occurrences(NamedTuple):
@@ -109,10 +109,13 @@ class Hits:
         weights *= self.probe_strengths.take(loaded.probes)
         if len(tallied.rows):
             tallies = self._reader.tallies(tallied.rows)
-            more_cells = first_cells.take(tallied.tags).repeat(tallies.sizes) + snapshot.run_rows.take(tallies.runs)
+            more_cells = first_cells.take(tallied.tags).repeat(tallies.sizes)
+            more_cells += snapshot.run_rows.take(tallies.runs)
             steps = (self.probe_strengths.take(tallied.tags) * np.float32(WEIGHT_STEP)).repeat(tallies.sizes)
+            steps *= tallies.means
+            steps *= tallies.counts
             counts = join([np.ones(len(cells)), tallies.counts], np.float64)
-            weights = join([weights, steps * tallies.means * tallies.counts], np.float64)
+            weights = join([weights, steps], np.float64)
             cells = np.concatenate((cells, more_cells))
         if len(self.terms) * width <= max(_DENSE_LIMIT, 8 * len(cells)):
             cell_counts = np.bincount(cells, counts, len(self.terms) * width)

@@ -35,7 +35,11 @@ def projects_below(top: str, name: str) -> Iterator[str]:
             yield folder
 
 
-def require_utf8(file: BinaryIO) -> None:
+def require_plain_text(file: BinaryIO) -> None:
+    """UTF-8, in lines that end in a line feed: an editor may have saved the file otherwise."""
     file.seek(0)
-    if not (encoding := encoding_of(file.read(8))).startswith("utf-8"):
+    head = file.read(4096)
+    if not (encoding := encoding_of(head)).startswith("utf-8"):
         raise Unreadable(f"the file is in {encoding[:6].upper()}, but is appended to in UTF-8; convert it back")
+    if b"\r" in head[:-1] and b"\n" not in head:
+        raise Unreadable("its lines end in a carriage return alone; convert them to LF or CRLF")

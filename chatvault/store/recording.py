@@ -5,7 +5,7 @@ from io import FileIO
 from typing import NamedTuple
 
 from chatvault.errors import Unreadable, VaultError
-from chatvault.sources.project_files import require_utf8
+from chatvault.sources.project_files import require_plain_text
 from chatvault.sources.recorder.layout import HEADER, Setting, global_file, parse_setting
 from chatvault.store.appending import append, locked_file, open_plain
 
@@ -20,7 +20,7 @@ class Recorded(NamedTuple):
 def read_setting(path: str) -> Setting:
     try:
         with open_plain(path, "r") as file:
-            require_utf8(file)
+            require_plain_text(file)
             return _setting_in(file)
     except FileNotFoundError:
         return Setting()
@@ -57,7 +57,7 @@ def _setting_in(file: FileIO) -> Setting:
 
 
 def _append_record(file: FileIO, record: str, header: str) -> None:
-    require_utf8(file)
+    require_plain_text(file)
     file.seek(max(0, file.seek(0, os.SEEK_END) - len(HEADER)))
     tail = file.read().replace(b"\r", b"")
     # An editor or a crash may have left the last record without its end.

@@ -11,6 +11,8 @@ from chatvault.tools.arguments import Arguments, Index, Text, about
 from chatvault.tools.context import Context
 from chatvault.tools.replies import Record, cut_note, fitted
 
+_LISTED_ROOTS = 10
+
 
 class StatusArguments(Arguments, kw_only=True):
     file: Annotated[Text, about("Only problems in files whose path has this part")] | None = None
@@ -71,17 +73,27 @@ def _semantic_status(context: Context) -> SemanticStatus | None:
     )
 
 
+def _sources(context: Context) -> list[SourceStatus]:
+    counts, present = context.view.counts_by_source(), context.keeper.sources.present(context.view.folders)
+    roots = dict.fromkeys([*((s.name, os.fsencode(s.root).decode(errors="replace")) for s in present), *counts])
+    sources = []
+    for kind in dict.fromkeys(name for name, _ in roots):
+        own = [SourceStatus(name=name, path=root, count=counts[name, root]) for name, root in roots if name == kind]
+        # A format that lives in projects has a root in each, and a reply has no room for hundreds.
+        if len(own) > _LISTED_ROOTS:
+            path = f"{len(own)} folders, which `chatvault sources` lists"
+            own = [SourceStatus(name=kind, path=path, count=sum(source.count for source in own))]
+        sources += own
+    return sources
+
+
 def corpus_status(context: Context, arguments: StatusArguments) -> StatusReply:
     standing, view, keeper, offset = context.standing, context.view, context.keeper, arguments.offset
     troubles = chain(
         health.unreadable(standing, view), health.duplicates(view), health.damaged(view), health.unfinished(view)
     )
     problems = [trouble for trouble in troubles if (arguments.file or "") in trouble.path][offset:]
-    counts = view.counts_by_source()
-    roots = [(s.name, os.fsencode(s.root).decode(errors="replace")) for s in keeper.sources.present(view.folders)]
-    sources = [
-        SourceStatus(name=name, path=root, count=counts[name, root]) for name, root in dict.fromkeys([*roots, *counts])
-    ]
+    sources = _sources(context)
     damaged_places = sum(view.entry(row).problem_count for row in view.troubled(Flag.DAMAGED))
     segments = standing.snapshot.segments
     semantic = _semantic_status(context)

@@ -87,6 +87,13 @@ def test_later_processes_remember_the_project_until_the_cache_is_deleted(project
     assert total() == 1
 
 
+def test_many_projects_are_one_line_of_the_status(vault, tmp_path):
+    for number in range(12):
+        (folder := tmp_path / f"p{number}").mkdir()
+        vault.record_chat_history("zebra", "b", folder)
+    assert [(s["name"], s["count"]) for s in vault.corpus_status()["sources"]] == [("corpus", 0), ("recorder", 12)]
+
+
 def test_recording_says_when_the_source_is_off(project):
     with Vault(sources="none") as vault:
         assert "CHATVAULT_SOURCES" in vault.record_chat_history("zebra", "b", project)["notes"][0]

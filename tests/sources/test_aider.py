@@ -105,9 +105,10 @@ def test_a_moved_file_whose_heading_is_gone_is_read(tmp_path, monkeypatch):
         assert [said(found) for found in sessions(vault)] == [["Ask", "Answer"]]
 
 
-def test_a_file_in_utf16_is_named(vault, file):
-    file.write_text(session("10:00:00", "Ask", "One"), "utf-16")
-    assert "UTF-16" in vault.corpus_status()["problems"][0]["reason"]
+@pytest.mark.parametrize(("saved", "cause"), [({"encoding": "utf-16"}, "UTF-16"), ({"newline": "\r"}, "carriage")])
+def test_a_file_that_an_editor_converted_is_named(vault, file, saved, cause):
+    file.write_text(session("10:00:00", "Ask", "One"), **saved)
+    assert cause in vault.corpus_status()["problems"][0]["reason"]
 
 
 def test_every_sample_is_read_with_its_counts(samples, monkeypatch):

@@ -11,7 +11,7 @@ from xxhash import xxh3_64_intdigest
 
 from chatvault.errors import Unreadable
 from chatvault.sources.base import Version
-from chatvault.sources.project_files import require_utf8
+from chatvault.sources.project_files import require_plain_text
 from chatvault.sources.remembered import is_settled, mark_of
 from chatvault.sources.timestamps import LATEST
 
@@ -47,7 +47,7 @@ class HistoryFile:
                 raise OSError(f"the file is over {MAX_BYTES >> 20} MB; move its older sessions to another folder")
             with open(self.path, "rb") as file:
                 try:
-                    require_utf8(file)
+                    require_plain_text(file)
                 except Unreadable as error:
                     raise OSError(str(error)) from None
                 file.seek(0)

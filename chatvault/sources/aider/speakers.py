@@ -8,7 +8,9 @@ from collections.abc import Iterator
 from enum import Enum, auto
 from itertools import groupby
 
-_MARKED = re.compile(r"(?:>|####)(?: |$)")
+from chatvault.sources.text import strip_ansi
+
+_MARKED = re.compile(r"^(?:>|####)(?:\s|$)")
 _REPORT = re.compile(r"> (?:Tokens: \S+ sent|Applied edit to |Commit [0-9a-f]{7}|\^C |litellm\.\w+:)")
 _FENCE = re.compile(r"\s*(`{3,})(.*)")
 _COMMAND_WITHOUT_REPLY = re.compile(r"#### (?:!|/(?!ask |code |architect |help |context ))")
@@ -22,7 +24,9 @@ class Speaker(Enum):
 
 def speeches(text: str) -> Iterator[tuple[Speaker, str]]:
     """Each prompt, reply and run of aider's own lines, without their markers."""
-    for speaker, lines in groupby(_attributed(text.replace("\r\n", "\n").split("\n")), lambda line: line[0]):
+    for speaker, lines in groupby(
+        _attributed(strip_ansi(text).replace("\r\n", "\n").split("\n")), lambda line: line[0]
+    ):
         if speaker:
             yield speaker, "\n".join(line for _, line in lines).strip("\n")
 
@@ -53,7 +57,7 @@ def _attributed(lines: list[str]) -> Iterator[tuple[Speaker | None, str]]:
             speaker = Speaker.MODEL if not is_marker else Speaker.AIDER if line[0] == ">" else Speaker.PERSON
         fence = _fence_after(line, fence) if speaker is Speaker.MODEL else ""
         previous, follows_blank = line, False
-        yield speaker, line.partition(" ")[2].removesuffix("  ") if is_marker else line
+        yield speaker, _MARKED.sub("", line, 1).rstrip(" ") if is_marker else line
 
 
 def _fence_after(line: str, fence: str) -> str:

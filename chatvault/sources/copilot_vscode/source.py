@@ -8,9 +8,9 @@ from chatvault.sources.base import Listing, walk
 from chatvault.sources.copilot_vscode.replay import replay
 from chatvault.sources.copilot_vscode.responses import TOOLS, Response
 from chatvault.sources.copilot_vscode.uris import path_of
-from chatvault.sources.fields import Fields, fields_of, list_of, name_of, text_of, unpacked
+from chatvault.sources.fields import Fields, fields_of, list_of, name_of, text_of
+from chatvault.sources.json_files import Report, document_in
 from chatvault.sources.lines import MAX_LINE_BYTES
-from chatvault.sources.loose_json import encoding_of
 from chatvault.sources.transcripts import AgentSource, Transcript
 
 
@@ -42,7 +42,7 @@ class CopilotVSCodeSource(AgentSource):
         return listing
 
     def fill(self, transcript: Transcript, file: BinaryIO, path: str) -> None:
-        chat = replay(file, transcript) if path[-1] in "lL" else _read_object(file)
+        chat = replay(file, transcript) if path[-1] in "lL" else _read_object(file, transcript.report)
         if chat and not isinstance(chat.get("requests"), list):
             raise Unreadable("it is not a chat session: there is no list of `requests`")
         session, requests = transcript.session, list_of(chat.get("requests"))
@@ -59,14 +59,14 @@ class CopilotVSCodeSource(AgentSource):
                 transcript.context(text_of(request))
 
 
-def _read_object(file: BinaryIO) -> Fields:
+def _read_object(file: BinaryIO, report: Report) -> Fields:
     file.seek(0)
     if len(data := file.read(MAX_LINE_BYTES + 1)) > MAX_LINE_BYTES:
         raise Unreadable(f"the file is over {MAX_LINE_BYTES >> 20} MB")
-    value = unpacked(data.decode(encoding_of(data), "replace").strip() or "{}")
-    if not isinstance(value, dict):
-        raise Unreadable("it is not a valid JSON object")
-    return value
+    document = document_in(data, report) if data.strip() else {}
+    if not isinstance(document, dict):
+        raise Unreadable("it is not a JSON object")
+    return document
 
 
 def _is_session(name: str) -> bool:
@@ -88,7 +88,7 @@ def _add_request(transcript: Transcript, request: Fields) -> None:
 def _workspace_of(path: str) -> str:
     try:
         with open(os.path.join(os.path.dirname(os.path.dirname(path)), "workspace.json"), "rb") as opened:
-            workspace = _read_object(opened)
+            workspace = _read_object(opened, lambda _: None)
     except (OSError, Unreadable):
         return ""  # the replies may still tell
     # A workspace of several folders is named by a file, which usually lies in or above them.

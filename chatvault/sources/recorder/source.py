@@ -12,7 +12,7 @@ from chatvault.model import Action, ToolCall
 from chatvault.sources.base import FROM_THE_START, Listing, Piece, Resume
 from chatvault.sources.json_lines import PIECE_BYTES
 from chatvault.sources.lines import MAX_LINE_BYTES, read_lines
-from chatvault.sources.project_files import list_project_file, require_utf8
+from chatvault.sources.project_files import list_project_file, require_plain_text
 from chatvault.sources.recorder import layout
 from chatvault.sources.transcripts import AgentSource, Transcript
 
@@ -47,7 +47,7 @@ class RecorderSource(AgentSource):
 
 def _read_turns(transcript: Transcript, file: BinaryIO, path: str, offset: int) -> Iterator[int]:
     """Yields each offset from which a later read could go on."""
-    require_utf8(file)
+    require_plain_text(file)
     _describe(transcript, path)
     state, time, lines = transcript.state, "", list[str]()
     stray: int | None = None  # the first line of text that belongs to no record

@@ -9,7 +9,7 @@ import os
 import sqlite3
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from typing import BinaryIO, NamedTuple
 
@@ -48,6 +48,10 @@ class Store(ABC):
     @abstractmethod
     def survey(self, elsewhere: Container[str], failures: dict[str, str]) -> dict[str, Held]:
         """Every conversation, by id."""
+
+    @abstractmethod
+    def chats(self) -> Iterable[str]:
+        """The ids alone, which may be had more cheaply."""
 
     @abstractmethod
     def id_at(self, path: str) -> str | None: ...
@@ -89,6 +93,13 @@ class DatabaseStore(Store):
             failures[self.location] = error.strerror or str(error)
             return {}
         return found
+
+    def chats(self) -> Iterable[str]:
+        found = self._remembered(self._database.mark())
+        return self._database.ask(self.ids) if found is None else found
+
+    def ids(self, connection: sqlite3.Connection) -> Iterable[str]:
+        return self.versions(connection, None)
 
     def id_at(self, path: str) -> str | None:
         return path[len(self.location) + 1 :] if path.startswith(self.location + "#") else None
@@ -144,6 +155,9 @@ class FolderStore(Store):
                 failures[paths[0]] = error.strerror or str(error)
         return found
 
+    def chats(self) -> Iterable[str]:
+        return self._remap({})
+
     def id_at(self, path: str) -> str | None:
         if not path.startswith(os.path.join(self.location, "")):
             return None
@@ -184,9 +198,14 @@ class StoredSource(AgentSource):
     def find(self) -> Listing:
         listing, own = Listing(), self.stores_at(self.root)
         versions: dict[str, list[Version]] = {}
-        paths = {}
+        paths: dict[str, str] = {}
         for store in self._stores():
             is_own = store in own
+            if not is_own and not paths:
+                # What another root lists needs no version here, and that root reports its own faults.
+                with suppress(OSError):
+                    versions |= {chat: [] for chat in store.chats()}
+                continue
             for chat, held in store.survey(versions, listing.failures if is_own else {}).items():
                 if is_own and chat not in versions:
                     paths[chat] = held.path

@@ -53,6 +53,7 @@ def test_parts_of_every_kind(database, root):
     assert outcomes(piece) == [("bash", "failed"), ("read", "failed"), ("bash", "refused")]
     assert said(piece)[1:3] == [("THINKING", "hmm"), ("CONTEXT", "injected")]
     assert said(piece)[-2:] == [("CONTEXT", "shot.png"), ("CONTEXT", "of a new type")]
+    assert [problem.reason for problem in piece.problems] == ["text with an unknown type was kept as context"]
     image = piece.messages[-2].images[0]
     assert source_at("opencode", str(root)).image_bytes(f"{database.path}#a", image) == b"\0\1\2"
     found = piece.conversation

@@ -7,6 +7,7 @@ from chatvault.model import Action, Outcome, ToolCall
 from chatvault.sources.cline.markup import PROMPT_TAGS, arguments_in, assistant_sections, user_sections
 from chatvault.sources.cline.tools import SPEAKING_TOOLS, TOOLS
 from chatvault.sources.fields import Fields, fields_of, list_of, name_of, text_of, unpacked
+from chatvault.sources.labels import ROLES, label_of
 from chatvault.sources.transcripts import Picture, Transcript
 
 _RESULT_HEAD = re.compile(r"\[(\w+)\b(?:[^\n]*?|(?s: for '.{0,20000}?'))\] Result:\s*")
@@ -21,6 +22,7 @@ _DENIED = re.compile(
 _FAILED = re.compile(r"The tool execution failed|Error (?:executing|reading|writing)|<error(?:_details)?>")
 _EXIT_CODE = re.compile(r"\b[Ee]xit code:? (-?\d{1,10})\b")
 _PATH_ELEMENT = re.compile(r"<path>([^<\n]+)</path>")
+_BLOCKS = ("text", "tool_use", "tool_result", "thinking", "redacted_thinking", "reasoning", "image", "file", "document")
 _HEAD_CHARS = 600
 
 
@@ -35,7 +37,8 @@ class Blocks:
         self._count = 0
 
     def add(self, message: Fields) -> None:
-        role, content = name_of(message.get("role")).lower(), message.get("content", message.get("text"))
+        role = label_of(self._transcript, "role", message.get("role"), ROLES)
+        content = message.get("content", message.get("text"))
         blocks = [block if isinstance(block, dict) else {"type": "text", "text": block} for block in list_of(content)]
         if message.get("isSummary") is True:
             self._transcript.summary(text_of(content))
@@ -51,7 +54,8 @@ class Blocks:
             self._add_block("system" if message.get("isTruncationMarker") else role, block)
 
     def _add_block(self, role: str, block: Fields) -> None:
-        transcript, kind = self._transcript, block.get("type", "text")
+        transcript = self._transcript
+        kind = label_of(transcript, "type", block.get("type"), _BLOCKS) or "text"
         if kind == "text" and role == "assistant":
             self._add_reply(text_of(block.get("text", block)))
         elif kind == "text" and role == "user":

@@ -9,6 +9,7 @@ from chatvault.model import Outcome
 from chatvault.sources.cursor.storage import PLAIN
 from chatvault.sources.fields import Fields, fields_of, list_of, name_of, text_of, unpacked
 from chatvault.sources.json_lines import records_in
+from chatvault.sources.labels import ROLES, label_of
 from chatvault.sources.loose_json import encoding_of
 from chatvault.sources.retelling import Told
 from chatvault.sources.stores import Record
@@ -19,6 +20,7 @@ _FILLER = re.compile(r"^\[REDACTED\][ \t]*$\n?", re.MULTILINE)
 _ROLE_LINE = re.compile(r"(user|assistant):\s*")
 _MARKER = re.compile(r"\[(Thinking|Tool call|Tool result)\] ?(.*)")
 _ARGUMENT = re.compile(r"  (\w+): ?(.*)")
+_BLOCKS = ("text", "tool_use", "tool_result", "thinking", "reasoning", "image")
 _MAX_PATH_CHARS = 1024
 
 
@@ -50,20 +52,21 @@ def add_log(transcript: Transcript, log: Record, told: Told) -> list[str]:
 def _json_blocks(transcript: Transcript, data: bytes) -> Iterator[Fields]:
     for record in records_in(io.BytesIO(data), transcript):
         message = record.get("message", record)
-        role = name_of(record.get("role") or fields_of(message).get("role")).lower()
+        role = label_of(transcript, "role", record.get("role") or fields_of(message).get("role"), ROLES)
         content = message.get("content", message.get("text")) if isinstance(message, dict) else message
         if content is None and isinstance(message, dict):
             content = text_of({key: value for key, value in message.items() if key not in ("role", "status")})
-        for block in list_of(content):
-            kind = block.get("type") if isinstance(block, dict) else "text"
+        for item in list_of(content):
+            block = item if isinstance(item, dict) else {"text": item}
+            kind = label_of(transcript, "type", block.get("type"), _BLOCKS) or "text"
             if kind == "tool_use":
                 call = {"id": name_of(block.get("id")), "name": name_of(block.get("name"))}
                 yield _block(kind, unpacked(block.get("input"))) | call
             elif kind == "tool_result":
                 result = {"id": name_of(block.get("tool_use_id")), "failed": block.get("is_error") is True}
                 yield _block(kind, text_of(block.get("content"))) | result
-            elif kind in ("text", None):
-                yield from _spoken(role, text_of(block))
+            elif kind == "text":
+                yield from _spoken(role, text_of(block.get("text", block)))
             else:
                 yield _block("thinking" if kind in ("thinking", "reasoning") else "context", text_of(block))
 

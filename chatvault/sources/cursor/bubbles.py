@@ -4,6 +4,7 @@ from chatvault.model import Outcome
 from chatvault.sources.cursor.storage import HEAD
 from chatvault.sources.fields import Fields, fields_of, list_of, name_of, text_of, unpacked
 from chatvault.sources.json_files import object_in
+from chatvault.sources.labels import label_of
 from chatvault.sources.retelling import Told
 from chatvault.sources.stores import Record
 from chatvault.sources.timestamps import time_or_zero
@@ -69,7 +70,8 @@ def _add_bubble(transcript: Transcript, bubble: Fields) -> list[object]:
     text, thinking = text_of(bubble.get("text")), bubble.get("thinking")
     thought = text_of(thinking.get("text") if isinstance(thinking, dict) else thinking)
     transcript.thinking(thought)
-    say = {_USER: transcript.prompt, _ASSISTANT: transcript.reply}.get(name_of(bubble.get("type")), transcript.context)
+    voices = {_USER: transcript.prompt, _ASSISTANT: transcript.reply}
+    say = voices.get(label_of(transcript, "type", bubble.get("type"), voices), transcript.context)
     say(text)
     tool = fields_of(bubble.get("toolFormerData"))
     if not tool.keys() & {"name", "params", "rawArgs", "result"}:

@@ -42,8 +42,14 @@ class EditorDatabase(DatabaseStore):
     deleted. To catch a change in place too, the head and the newest bubbles are looked at; in a small database, all.
     """
 
+    def ids(self, connection: sqlite3.Connection) -> list[str]:
+        heads = connection.execute(f"SELECT key {_IN_RANGE}", (_HEAD_KEY[:-1],))
+        chats = [key.removeprefix(_HEAD_KEY) for (key,) in heads]
+        chats += [key.split(":")[1] for (key,) in connection.execute(_FIRST_BUBBLES)]
+        return list(dict.fromkeys(chats))
+
     def versions(self, connection: sqlite3.Connection, only: str | None) -> dict[str, Version]:
-        chats = [only] if only is not None else _chats_in(connection)
+        chats = [only] if only is not None else self.ids(connection)
         small = is_small(connection)
         return {chat: version for chat in chats if (version := _version(connection, chat, small))}
 
@@ -53,13 +59,6 @@ class EditorDatabase(DatabaseStore):
         records = [Record(HEAD, key, value) for key, value in heads if value]
         rows = connection.execute(f"{select} {_IN_RANGE}", (bubbles,))
         return records + [Record(BUBBLE, key[len(bubbles) + 1 :], value) for key, value in rows if value]
-
-
-def _chats_in(connection: sqlite3.Connection) -> list[str]:
-    heads = connection.execute(f"SELECT key {_IN_RANGE}", (_HEAD_KEY[:-1],))
-    chats = [key.removeprefix(_HEAD_KEY) for (key,) in heads]
-    chats += [key.split(":")[1] for (key,) in connection.execute(_FIRST_BUBBLES)]
-    return list(dict.fromkeys(chats))
 
 
 def _version(connection: sqlite3.Connection, chat: str, small: bool) -> Version | None:

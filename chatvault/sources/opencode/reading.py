@@ -5,6 +5,7 @@ from collections.abc import Callable
 from chatvault.model import Outcome
 from chatvault.sources.fields import Fields, fields_of, list_of, name_of, text_of, unpacked
 from chatvault.sources.json_files import object_in
+from chatvault.sources.labels import ROLES, label_of
 from chatvault.sources.opencode.database import ANCESTOR, EVENT, MESSAGE, PART, SESSION
 from chatvault.sources.retelling import Told
 from chatvault.sources.stores import Record
@@ -15,6 +16,7 @@ Turn = tuple[Fields, list[Fields]]  # a message and its parts
 
 _PLACEHOLDER_TITLES = ("New session - 2", "Child session - 2")
 _BOOKKEEPING = ("step-start", "step-finish", "snapshot", "patch", "agent", "agent-switched", "model-switched")
+_PARTS = ("text", "reasoning", "tool", "file", "subtask", "compaction", "retry", "synthetic", "system", *_BOOKKEEPING)
 _NOT_TEXT = ("sessionID", "messageID", "time", "metadata", "tail_start_id")
 _REFUSALS = ("The user rejected permission", "The user has specified a rule", "The user dismissed this question")
 
@@ -80,7 +82,7 @@ def _turn_of_event(kind: str, event: Fields) -> Turn:
         parts = [_text_part(event.get("summary"))]
     else:
         parts = [event | {"type": kind}]
-    return event | {"role": kind, "summary": kind == "compaction"}, parts
+    return event | {"role": kind if kind in ROLES else "system", "summary": kind == "compaction"}, parts
 
 
 def _text_part(text: object) -> Fields:
@@ -117,9 +119,10 @@ def _add_turn(transcript: Transcript, message: Fields, parts: list[Fields]) -> N
     session.model = name_of(message.get("modelID") or model.get("modelID") or model.get("id")) or session.model
     session.cwd = session.cwd or name_of(fields_of(message.get("path")).get("cwd"))
     voices: dict[str, Callable[[str], None]] = {"user": transcript.prompt, "assistant": transcript.reply}
-    say = transcript.summary if message.get("summary") is True else voices.get(name_of(message.get("role")).lower())
+    role = label_of(transcript, "role", message.get("role"), ROLES)
+    say = transcript.summary if message.get("summary") is True else voices.get(role)
     for part in parts:
-        kind = part.get("type")
+        kind = label_of(transcript, "type", part.get("type"), _PARTS)
         if kind == "text":
             (say if say and not part.get("synthetic") else transcript.context)(text_of(part.get("text")))
         elif kind == "reasoning":

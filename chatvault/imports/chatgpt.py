@@ -57,7 +57,9 @@ class ChatGpt(Reader):
             elif not kind.endswith("asset_pointer"):
                 texts.append(first(piece, "text") or text(piece))
         if isinstance(content, dict) and not any(items(content.get("parts"))):
-            content = [value for key, value in content.items() if key not in _NO_TEXT]
+            thoughts = [(at(thought, "summary"), at(thought, "content")) for thought in items(content.get("thoughts"))]
+            others = [content[key] for key in sorted(content) if key not in _NO_TEXT]
+            content = [*map(list, thoughts)] if any(map(any, thoughts)) else others
         texts.append("" if isinstance(content, dict) else text(content))
         part = Part(role, _unmarked("\n".join(filter(None, texts)), metadata))
         parts = [part]

@@ -24,14 +24,19 @@ class Gemini(Reader):
         super().__init__(bundle, warn)
         self._held: dict[str, list[Turn]] = {}
         self._characters = 0
+        self._rooms: dict[str, int] = {}  # what each chat may still hold in files
 
     def recognises(self, record: Json) -> bool:
-        return "title" in record and any(name in first(record, "header").lower() for name in ("gemini", "bard"))
+        product = first(record, "header").lower()
+        return ("gemini" in product or "bard" in product) and ("title" in record or "safeHtmlItem" in record)
 
     def read(self, record: Json) -> Iterator[Chat]:
-        title, answers = first(record, "title"), items(record.get("safeHtmlItem"))
+        title, answers = first(record, "title").strip(), items(record.get("safeHtmlItem"))
         if _NO_CHAT.match(title) and not answers:
             raise Unreadable("it is an activity, not a chat")
+        link = _CHAT_LINK.search(text(record.get("details"), record.get("titleUrl")))
+        if link:
+            self._room = self._rooms.get(link[1], self._room)
         prefix = _PROMPTED.match(title)
         prompt = Part(USER, title[prefix.end() :] if prefix else title)
         parts, time = [prompt], self.time(record.get("time"))
@@ -47,11 +52,14 @@ class Gemini(Reader):
         moment = time // 1000 if time else first(record, "time")
         key = sha256(f"{moment} {' '.join(prompt.text.split())}".encode()).hexdigest()[:24]
         turn = Turn(key, "", time, parts)
-        if not (link := _CHAT_LINK.search(text(record.get("details"), record.get("titleUrl")))):
+        if not link:
             yield Chat(id=key, title="", turns=[turn], is_log=True)
             return
+        self._rooms[link[1]] = self._room
         self._held.setdefault(link[1], []).append(turn)
         self._characters += sum(len(part.text) + 200 for part in parts)
+        inline = (image.get("dataBase64") for part in parts for image in part.images)
+        self._characters += sum(len(data) for data in inline if isinstance(data, str))
         if self._characters > _HELD_CHARACTERS:
             yield from self.finish()
 

@@ -38,7 +38,9 @@ class OpenWebUi(Reader):
             listed = enumerate(items(tree or at(chat, "messages")))
             turns = chained([self._turn(first(message, "id") or str(place), message) for place, message in listed])
         created_at = self.time(record.get("created_at") or at(chat, "timestamp"))
-        opener = turns[0] if turns else Turn("", "", None, [])
+        opener = min(
+            turns, key=lambda turn: (bool(turn.parent), turn.time or 0, turn.id), default=Turn("", "", None, [])
+        )
         made_up = sha256(text(opener.id, opener.time, [part.text for part in opener.parts]).encode()).hexdigest()[:32]
         yield Chat(
             id=first(record, "id") or first(chat, "id") or made_up,

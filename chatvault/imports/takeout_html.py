@@ -13,19 +13,56 @@ _DATE_LINE = re.compile(
     r"(?P<day>.{0,20}\d{4}.{0,12}?),?\s(?P<hour>\d\d?):(?P<rest>\d\d:\d\d)\s?(?P<half>[AP]M)?\s?(?P<zone>\S{0,10})",
     re.I,
 )
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTHS = (
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+)
 _DAYS = (
-    re.compile(r"(?P<month>[a-z]{3})[a-z]*\.? (?P<day>\d\d?), (?P<year>\d{4})"),
-    re.compile(r"(?P<day>\d\d?)\.? (?P<month>[a-z]{3})[a-z]*\.? (?P<year>\d{4})"),
+    re.compile(r"(?P<month>[a-z]{3,})\.? (?P<day>\d\d?), (?P<year>\d{4})"),
+    re.compile(r"(?P<day>\d\d?)\.? (?P<month>[a-z]{3,})\.? (?P<year>\d{4})"),
     re.compile(r"(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?P<year>\d{4})"),
     re.compile(r"(?P<year>\d{4})[-/](?P<month>\d\d?)[-/](?P<day>\d\d?)"),
 )
 _OFFSET = re.compile(r"(?:GMT|UTC)(?:([+-])(\d\d?)(?::?(\d\d))?)?")
 # CST and BST are read as in the US and Britain. IST has no such usual reading, and is reported.
 _ZONE_HOURS = {
-    "WET": 0, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2, "MEZ": 1, "MESZ": 2, "EET": 2, "EEST": 3, "MSK": 3,
-    "EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "HST": -10,
-    "SGT": 8, "HKT": 8, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13,
+    "WET": 0,
+    "WEST": 1,
+    "BST": 1,
+    "CET": 1,
+    "CEST": 2,
+    "MEZ": 1,
+    "MESZ": 2,
+    "EET": 2,
+    "EEST": 3,
+    "MSK": 3,
+    "EST": -5,
+    "EDT": -4,
+    "CST": -6,
+    "CDT": -5,
+    "MST": -7,
+    "MDT": -6,
+    "PST": -8,
+    "PDT": -7,
+    "HST": -10,
+    "SGT": 8,
+    "HKT": 8,
+    "JST": 9,
+    "KST": 9,
+    "AEST": 10,
+    "AEDT": 11,
+    "NZST": 12,
+    "NZDT": 13,
 }
 
 
@@ -93,7 +130,10 @@ def _iso(written: str) -> str:
     """The text as it came if its language or zone is unknown, so that it is reported and not guessed."""
     line = _DATE_LINE.fullmatch(written)
     day = line and next(filter(None, (form.fullmatch(" ".join(line["day"].lower().split())) for form in _DAYS)), None)
-    if not line or not day or not (day["month"].isdigit() or day["month"] in _MONTHS):
+    if not line or not day:
+        return written
+    month = next((str(n) for n, name in enumerate(_MONTHS, 1) if name.startswith(day["month"])), day["month"])
+    if not month.isdigit():
         return written
     if offset := _OFFSET.fullmatch(line["zone"]):
         zone = f"{offset[1] or '+'}{offset[2] or 0:0>2}:{offset[3] or '00'}"
@@ -101,6 +141,5 @@ def _iso(written: str) -> str:
         zone = f"{_ZONE_HOURS[line['zone']]:+03}:00"
     else:
         return written
-    month = day["month"] if day["month"].isdigit() else _MONTHS.index(day["month"]) + 1
     hour = int(line["hour"]) % 12 + 12 * (line["half"].upper() == "PM") if line["half"] else int(line["hour"])
     return f"{day['year']}-{month:0>2}-{day['day']:0>2}T{hour:02}:{line['rest']}{zone}"

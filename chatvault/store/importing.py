@@ -8,7 +8,7 @@ from contextlib import suppress
 from enum import StrEnum
 
 from msgspec import Struct, json
-from xxhash import xxh3_64_hexdigest
+from xxhash import xxh3_64, xxh3_64_hexdigest
 
 from chatvault.errors import Unreadable, VaultError
 from chatvault.sources.corpus import CorpusSource
@@ -110,11 +110,14 @@ def with_read_messages(fields: Fields, document: Document) -> Fields:
 
 
 def _checksum(path: str) -> str | None:
+    checksum = xxh3_64()
     try:
         with open(path, "rb") as file:
-            return xxh3_64_hexdigest(file.read())
+            while chunk := file.read(1 << 20):
+                checksum.update(chunk)
     except OSError:
         return None
+    return checksum.hexdigest()
 
 
 def _mark_of(fields: Fields) -> Fields:

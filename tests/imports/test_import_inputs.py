@@ -128,6 +128,7 @@ def test_claude_s_memories(imported, stored):
         ("02.01.2025, 15:04:05 MESZ", "2025-01-02T13:04:05.000Z"),
         ("Jan 2, 2025, 12:04:05 AM GMT+8", "2025-01-01T16:04:05.000Z"),
         ("01/02/2025, 15:04:05 CET", None),
+        ("2. marrask. 2025 15:04:05 EET", None),
     ],
 )
 def test_takeout_s_local_dates_are_understood_or_reported(imported, stored, tmp_path, written, expected):

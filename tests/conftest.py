@@ -4,6 +4,18 @@ from pathlib import Path
 import pytest
 
 SAMPLES = Path(os.environ.get("SAMPLES_DIR") or Path(__file__).resolve().parents[2] / "shared" / "samples")
+_OVERRIDES = (
+    "CHATVAULT_",
+    "XDG_",
+    "CLAUDE_",
+    "CODEX_",
+    "GEMINI_",
+    "COPILOT_",
+    "CURSOR_",
+    "CLINE_",
+    "OPENCODE_",
+    "AIDER_",
+)
 
 
 @pytest.fixture(autouse=True)
@@ -11,7 +23,7 @@ def home(tmp_path, monkeypatch):
     """A scratch home, so that no test sees this machine's history, settings or cache."""
     folder = tmp_path / "home"
     folder.mkdir()
-    for name in [name for name in os.environ if name.startswith(("CHATVAULT_", "XDG_", "CLAUDE_"))]:
+    for name in [name for name in os.environ if name.startswith(_OVERRIDES)]:
         monkeypatch.delenv(name)
     for name in ("HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA"):
         monkeypatch.setenv(name, str(folder))

@@ -179,5 +179,6 @@ class SegmentBuilder:
         sections.add("run.indexes", first_indexes)
         sections.add("run.messages", run_messages)
         sections.add("run.passages", message_passages[run_messages])
+        sections.add("run.words", np.diff(offsets(word_counts)[run_messages]).astype(np.uint32))
         sections.add("run.weights", np.bincount(passage_runs, weights * lengths, len(owners)).astype(np.float32))
         return passage_runs, weights

@@ -90,7 +90,9 @@ class Snapshot:
 
     @cached_property
     def mean_passage_length(self) -> float:
-        return max(1.0, self.passage_lengths.sum(dtype=np.int64) / max(1, self.passage_bases[-1]))
+        live = self.run_rows < len(self.table)
+        words, passages = self._column("run.words", np.int64)[live].sum(), np.diff(self.run_passages)[live].sum()
+        return max(1.0, float(words / max(1, passages)))
 
     @cached_property
     def row_lengths(self) -> Array:

@@ -84,9 +84,8 @@ class Table:
         rows = self.flagged(Flag.LISTED).nonzero()[0]
         if changes(np.sort(self[Column.ID_KEY][rows])).all():
             return {}
-        rows = rows[
-            np.lexsort([self[Column.PATH_KEY][rows], -self[Column.UPDATED_AT][rows], self[Column.ID_KEY][rows]])
-        ]
+        later_and_longer = -self[Column.MESSAGE_COUNT][rows], -self[Column.UPDATED_AT][rows]
+        rows = rows[np.lexsort([self[Column.PATH_KEY][rows], *later_and_longer, self[Column.ID_KEY][rows]])]
         first = changes(self[Column.ID_KEY][rows])
         winners = rows[first][first.cumsum() - 1]
         return dict(zip(rows[~first].tolist(), winners[~first].tolist(), strict=True))

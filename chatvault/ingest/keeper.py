@@ -31,6 +31,7 @@ _NEVER = -math.inf
 # The coverage of an index that was complete, while the search for changes is overdue.
 _ALL_BUT_CHANGES = 0.99
 _ACTIVE_FILES = 16
+_PUBLISH_SECONDS = 3.0
 # So few files are swept faster than a thread could be told to do it later.
 _ALWAYS_SWEEP_FILES = 100
 
@@ -104,6 +105,15 @@ class Keeper:
         """Index every change made before this call, however long it takes."""
         self._await_sweep(perf_counter(), None)
         self._start_merging()
+
+    def publish(self) -> bool:
+        """Try for a while to get this process's state into the cache, for what only the index remembers."""
+        deadline = perf_counter() + _PUBLISH_SECONDS
+        while self._ledger.is_unpublished and not self._ledger.cache_error and perf_counter() < deadline:
+            self._await_sweep(perf_counter(), _PUBLISH_SECONDS)
+            if self._ledger.is_unpublished:
+                self._updater.stopped.wait(0.02)
+        return not self._ledger.is_unpublished
 
     def warm_up(self) -> None:
         self._start_sweep()

@@ -22,11 +22,12 @@ _NAMED = re.compile(
     rf"\b(?P<lead>(?:in|on|during|from|since|last|of|early|late|mid|around)[ -])?(?:(?P<before>{_DAY}) (?:of )?)?"
     rf"(?P<month>{_MONTH})\b(?: (?P<after>{_DAY})\b)?(?:,? ?(?:of )?(?P<year>(?:19|20)\d\d)\b)?"
 )
-_ISO = re.compile(r"\b(?:in|on|from|around) ((?:19|20)\d\d)(?:-(\d\d)(?:-(\d\d))?)?\b")
+_ISO = re.compile(r"\b(?:in|on|from|since|around) ((?:19|20)\d\d)(?:-(\d\d)(?:-(\d\d))?)?\b")
 _RELATIVE = re.compile(
     r"\b(?:(?P<word>today|yesterday|this morning|last night)"
-    r"|(?P<which>this|last|past) (?P<span>week|month|year)"
-    rf"|(?:last|on) (?P<weekday>{'|'.join(_WEEKDAYS)})"
+    r"|(?P<which>this|the last|last|past) (?P<span>week|month|year)"
+    rf"|(?:last|past) (?P<many>\d{{1,3}}|{'|'.join(_NUMBERS)}|few) (?P<units>day|week|month|year)s"
+    rf"|(?:last|on|since) (?P<weekday>{'|'.join(_WEEKDAYS)})"
     rf"|(?P<count>\d{{1,3}}|{'|'.join(_NUMBERS)}) (?P<unit>day|week|month|year)s? ago)\b"
 )
 
@@ -48,6 +49,8 @@ class Period(NamedTuple):
 def find_period(query: str, today: date) -> Period | None:
     text = " ".join(query.lower().split())
     for words, days in _mentions(text, today):
+        if days and f"since {words.removeprefix('since ')}" in text:
+            words, days = f"since {words.removeprefix('since ')}", [(days[0][0], max(today, days[0][1]))]
         if days:
             return Period(words, [(_midnight(first), _midnight(last + timedelta(1))) for first, last in days])
     return None
@@ -91,7 +94,10 @@ def _relative(found: re.Match[str], today: date) -> tuple[date, date]:
         days = _UNIT_DAYS[found["unit"]]
         middle = today - timedelta(min(20 * 365, days * (_NUMBERS.get(found["count"]) or int(found["count"]))))
         return middle - timedelta(days // 2), middle + timedelta(days // 2)
-    if found["which"] == "past":
+    if found["units"]:
+        count = int(found["many"]) if found["many"].isdecimal() else _NUMBERS.get(found["many"], 3)
+        return today - timedelta(min(20 * 365, count * _UNIT_DAYS[found["units"]])), today
+    if found["which"] in ("past", "the last"):
         return today - timedelta(_UNIT_DAYS[found["span"]]), today
 
     def start_of_span(day: date) -> date:

@@ -1,7 +1,5 @@
 """One search, from its text to a page of conversations."""
 
-import numpy as np
-
 from chatvault.errors import VaultError
 from chatvault.index.arrays import Array
 from chatvault.index.entries import Column

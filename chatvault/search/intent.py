@@ -10,8 +10,9 @@ from chatvault.search.questions import Question, kind_of_question
 from chatvault.search.request import Request
 from chatvault.search.terms import Terms
 
-_ACTIVITY_WORDS = frozenset(
-    ("done", "work", "worked", "working", "happened", "discuss", "discussed", "talk", "talked", "up")
+_ASKING_WORDS = frozenset(("what", "summarize", "summarise", "recap"))
+_ACTIVITY_WORDS = _ASKING_WORDS.union(
+    ("done", "work", "worked", "working", "happened", "discuss", "discussed", "talk", "talked", "ask", "asked", "up")
 )
 
 
@@ -56,5 +57,6 @@ def read_intent(request: Request, words: list[Word], corrected: dict[str, str]) 
     if terms.telling_words > 1 or len(words) == 2 or literals:
         term = terms.add_bonus(whole, words)
         exact = Exact(term, whole) if literals else None
-    asks = bool(period) and request.mode == "any" and "what" in folded and (idle | _ACTIVITY_WORDS).issuperset(folded)
+    has_no_keyword = (idle | _ACTIVITY_WORDS).issuperset(folded) and not _ASKING_WORDS.isdisjoint(folded)
+    asks = bool(period) and request.mode == "any" and has_no_keyword
     return Intent(terms, exact, period, kind_of_question(folded), asks)

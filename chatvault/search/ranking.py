@@ -9,13 +9,10 @@ import numpy as np
 
 from chatvault.index.arrays import Array, changes
 from chatvault.index.entries import Column
-from chatvault.index.weights import KIND_WEIGHTS
-from chatvault.index.words import fold
-from chatvault.model import Kind
-from chatvault.search.cutting import read_passage
 from chatvault.search.forks import Copies
 from chatvault.search.hits import Hits, Occurrences
-from chatvault.search.intent import Exact, Intent
+from chatvault.search.intent import Intent
+from chatvault.search.literals import LiteralCheck
 from chatvault.search.ordering import best_first
 from chatvault.search.passages import Evidence, PassageScorer, inverse_frequency, saturated
 from chatvault.search.turns import has_reply, is_only_asking
@@ -24,7 +21,6 @@ from chatvault.times import DAY_MS, now_ms
 FINALISTS = 20
 # Loading more than this, for all conversations or for one part of identifiers, costs more than it tells.
 _AFFORDABLE_OCCURRENCES = 25_000
-_LITERAL_TRIES = 8
 K1 = 1.2
 B = 0.75
 WEIGHTS = {"conversation": 1.0, "passage": 0.25, "neighbours": 0.4, "proximity": 0.4}
@@ -52,19 +48,19 @@ class Ranking:
         if intent.period:
             closeness = intent.period.closeness(table[Column.STARTED_AT], table[Column.UPDATED_AT])
             self.factors["date"] = 1 + DATE_BOOST * closeness
-        finalists = self._rows
+        finalists, literal = self._rows, exact and LiteralCheck(self._hits, self._copies, exact, FINALISTS)
         if len(finalists) > FINALISTS:
             self._first_round()
             order = self._total()
-            if exact:
-                order = order + order.max() * (self._original_share(exact.term) > 0.1)
+            if literal:
+                order = order + (order.max() + 1) * literal.holding(finalists, order)
             finalists = best_first(table, finalists, order, FINALISTS)
         too_common = self._hits.term_counts > _AFFORDABLE_OCCURRENCES
         found = self._copies.removed_from(self._hits.occurrences(self._hits.telling_terms, finalists, too_common))
         self._second_round(found)
         asking = self._demote_asking(finalists)
-        if exact:
-            holding = self._holding(exact, found)
+        if exact and literal:
+            holding = literal.holding(finalists, self._total())
             holding[asking if " " in exact.text else []] = False
             self.parts["literal"] = (self._total().max() + 1e-3) * holding / self._factor()
         return self._total()
@@ -85,10 +81,6 @@ class Ranking:
         # Saturation would let many echoes of a word add up to one real use of it.
         genuine = np.minimum(1.0, totals.weights / totals.counts / 0.2)
         return hits.per_row(totals, saturated(totals.weights, relative, K1, B) * rarity.take(totals.terms) * genuine)
-
-    def _original_share(self, term: int) -> Array:
-        totals = self._hits.totals_of(np.arange(len(self._hits.terms)) == term)
-        return self._hits.per_row(totals, totals.weights / totals.counts)
 
     def _recency(self, half_life_days: float) -> Array:
         # By the hour, so that the order holds still while someone pages through it.
@@ -144,15 +136,3 @@ class Ranking:
         best = np.zeros(self._size)
         np.maximum.at(best, rows, scores.astype(np.float64))
         return best
-
-    def _holding(self, exact: Exact, found: Occurrences) -> Array:
-        """The index knows the words and their order, but only the text knows the punctuation between them."""
-        snapshot, wanted, holding = self._hits.snapshot, fold(exact.text), np.zeros(self._size, bool)
-        found = found.where(self._hits.probe_terms.take(found.probes) == exact.term)
-        found = found.where(KIND_WEIGHTS.take(snapshot.passage_kinds.take(found.passages)) > KIND_WEIGHTS[Kind.ECHO])
-        candidates = self._scorer.score(found).best(_LITERAL_TRIES)
-        for passage, row in zip(candidates.passages.tolist(), candidates.rows.tolist(), strict=True):
-            holding[row] = holding[row] or wanted in fold(
-                read_passage(*snapshot.locate(passage)).data.decode(errors="ignore")
-            )
-        return holding

@@ -15,21 +15,23 @@ def search_symbols(snapshot: Snapshot, request: Request, allowed: Array) -> Page
     matches: list[Match] = []
     read = looked = 0
     for row in rows:
-        if read > _BUDGET_BYTES or len(matches) > request.offset + request.limit:
+        if read > _BUDGET_BYTES or (request.sort != "matches" and len(matches) > request.offset + request.limit):
             break
         looked += 1
-        match = Match(row, 1.0, 0, [])
+        match = Match(row, 1.0, snapshot.table.texts("title")[row].encode().count(wanted), [])
         for place in snapshot.places(row):
             text = place.segment.text.read(place.number)
             read += len(text) + 500
             match.count += text.count(wanted)
-            if match.count and not match.snippets:
+            if wanted in text and not match.snippets:
                 mark = Mark(text.index(wanted), text.index(wanted) + len(wanted), 0)
                 match.snippets.append(cut_snippet(place, read_around(place, mark.start, mark.end), [mark], mark))
         matches += [match] if match.count else []
-    note = "The query has no words, so it was matched letter for letter, newest first"
+    if request.sort == "matches":
+        matches.sort(key=lambda match: -match.count)
+    note = "The query has no words, so it was matched letter for letter"
     if looked < len(rows):
-        note += f", in only {looked} of {len(rows)} conversations. Add a word to search them all"
+        note += f", in only the newest {looked} of {len(rows)} conversations. Add a word to search them all"
     return Page(
         matches[request.offset : request.offset + request.limit], len(matches), [note + "."], looked < len(rows)
     )

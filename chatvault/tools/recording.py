@@ -129,6 +129,8 @@ def _index(context: Context, folder: str) -> list[str]:
         except CacheDamaged:
             keeper.heal(heals)
             keeper.standing(refresh=False)
+        if not keeper.publish():
+            return [f"To be sure that it stays searchable: chatvault sources add {layout.PLATFORM} PATH"]
     except (VaultError, OSError) as error:
         return [f"The turn is recorded but not yet indexed: {error}"]
     return []

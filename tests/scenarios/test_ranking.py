@@ -85,8 +85,10 @@ def test_s6_echoes_and_reminders_never_outrank_the_original(home, vault):
         [],
         [thinking("They ask how we fixed the redis connection leak.")],
         [assistant("Let me look."), tool_use("mcp__chatvault__search_conversations", {"query": "redis leak"})[0]],
+        [assistant("Let me search our history for the redis connection leak fix.")],
+        [assistant("I do not know."), user("search the history")],
     ],
-    ids=["prompt", "thinking", "searching"],
+    ids=["prompt", "thinking", "searching", "announcing", "insisting"],
 )
 @pytest.mark.parametrize("question", ["How did we fix the redis connection leak?", "why did app/pool.py leak?"])
 def test_s7_the_old_answer_beats_the_session_that_asks(home, vault, so_far, question):
@@ -152,6 +154,11 @@ def test_a_date_in_the_question_favours_that_time(corpus, vault, when, first):
         ("in december", ("2025-12-01", "2025-12-31")),
         ("June 3rd", ("2026-06-03", "2026-06-03")),
         ("last week", ("2026-10-05", "2026-10-11")),
+        ("in the last week", ("2026-10-07", "2026-10-14")),
+        ("over the past two weeks", ("2026-09-30", "2026-10-14")),
+        ("in the last 3 days", ("2026-10-11", "2026-10-14")),
+        ("since August", ("2026-08-01", "2026-10-14")),
+        ("since yesterday", ("2026-10-13", "2026-10-14")),
         ("last month", ("2026-09-01", "2026-09-30")),
         ("this year", ("2026-01-01", "2026-10-14")),
         ("on Monday", ("2026-10-12", "2026-10-12")),
@@ -207,3 +214,30 @@ def test_explain_accounts_for_the_score(corpus, vault):
     total = sum(explanation["parts"].values()) * math.prod(explanation["factors"].values())
     assert total == pytest.approx(result["score"], rel=0.01)
     assert "explanation" not in vault.search_conversations("pool")["results"][0]
+
+
+@pytest.mark.parametrize(
+    ("literal", "near_miss"),
+    [("user.name", "user name"), ("std::move", "std move"), ("can't", "can t"), ("--force", "--force-with-lease")],
+)
+def test_s3_the_literal_is_first_among_many_near_misses(corpus, vault, literal, near_miss):
+    for number in range(2 * FINALISTS):
+        write_conversation(corpus, f"near{number}", f"{near_miss}, again {near_miss}")
+    write_conversation(corpus, "literal", f"among many other words here is {literal} just once", updatedAt="2020-01-01")
+    assert found(vault, literal)[0] == "literal"
+
+
+def test_scores_do_not_depend_on_what_was_deleted(corpus, vault):
+    write_conversation(corpus, "kept", "the pool leaked", "so it did")
+    gone = write_conversation(corpus, "gone", "word " * 300)
+    vault.refresh()
+    gone.unlink()
+    with Vault(cache_dir="off") as fresh:
+        assert vault.search_conversations("pool leaked") == fresh.search_conversations("pool leaked")
+
+
+def test_a_query_of_symbols_covers_titles_and_sorts_by_matches(corpus, vault):
+    write_conversation(corpus, "titled", "nothing", title="Launch 🚀", updatedAt="2026-02-01")
+    write_conversation(corpus, "twice", "🚀 and 🚀", updatedAt="2026-01-01")
+    assert found(vault, "🚀") == ["titled", "twice"]
+    assert found(vault, "🚀", sort="matches") == ["twice", "titled"]

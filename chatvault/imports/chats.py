@@ -78,9 +78,9 @@ def _branches(turns: list[Turn], leaf: str) -> tuple[list[Turn], list[Turn]]:
     while step is not None and step not in current:
         current[step] = None
         # A link to a turn that the export lacks is a gap, not the start.
-        parent = turns[step].parent
-        is_gap = parent and parent not in places and step > 0 and step - 1 not in children
-        step = step - 1 if is_gap and turns[step - 1].parent != parent else parents[step]
+        link = turns[step].parent
+        is_gap = link and link not in places and step > 0 and step - 1 not in children
+        step = step - 1 if is_gap and turns[step - 1].parent != link else parents[step]
     visited: dict[int, None] = {}
     pending = [*children.get(None, ()), *range(len(turns))][::-1]  # the latter for turns in a cycle
     while pending:

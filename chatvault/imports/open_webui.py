@@ -73,7 +73,8 @@ class OpenWebUi(Reader):
 
 def _split(content: str) -> list[Part]:
     """Take reasoning and tool calls out of an answer."""
-    parts, done = [], 0
+    parts: list[Part] = []
+    done = 0
     for found in _DETAILS.finditer(content):
         if found["kind"]:
             body = html.unescape(text(_ATTRIBUTE.findall(found["attributes"]), found["body"].strip()))

@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from histories import chatvault, user, write_log
@@ -119,3 +120,17 @@ def test_a_link_to_the_project_repeats_nothing_and_one_out_of_it_is_not_read(vau
         reply = fresh.search_conversations("zebra")
     assert reply["total"] == 0
     assert "leads out of the project" in " ".join(reply["notes"])
+
+
+def test_projects_recorded_at_once_by_several_processes_all_stay_searchable(tmp_path):
+    def record(number):
+        project = tmp_path / f"project{number}"
+        project.mkdir()
+        arguments = {"user_input": f"zeppelin {number}", "system_output": "ok", "project_dir": str(project)}
+        return json.loads(chatvault("record_chat_history", json.dumps(arguments)).stdout)
+
+    with ThreadPoolExecutor(6) as pool:
+        replies = list(pool.map(record, range(6)))
+    assured = sum("notes" not in reply for reply in replies)  # on a slow machine, one may say that it gave up
+    with Vault() as vault:
+        assert vault.search_conversations("zeppelin")["total"] >= assured > 1

@@ -11,6 +11,7 @@ _TOKEN = re.compile(
 )
 _QUOTING = re.compile(r"""'([^']*)'|"([^"]*)"|\\([ ()'"])""")
 _HEREDOC = re.compile(r"(?<!<)<<-?[ \t]*+['\"\\]?([A-Za-z_]\w*+)['\"]?")
+_COMPARISON = re.compile(r"\(\((?:[^()\n]|\([^()\n]{0,80}\)){0,200}+\)\)|\[\[ [^\n]{0,200}? \]\]")
 _LEADING_CD = re.compile(r"""cd +("[^"]*"|'[^']*'|[^\s;&]+) *(?:&&|;) *""")
 _OUTPUT_FILTER = re.compile(r" ?\| ?(?:head|tail|tee|cat|less|grep|rg)\b")
 
@@ -19,11 +20,14 @@ Simple = tuple[list[str], list[tuple[str, str]]]
 
 
 def simple_commands(command: str) -> list[Simple]:
+    """Each parenthesis is given as a command of its own, since a subshell keeps its `cd` to itself."""
     if "<<" in command:
         command = _without_heredocs(command)
     command = command[:_MAX_CHARS]
     if not _SPECIAL.search(command):
         return [(command.split(), [])]
+    if "((" in command or "[[ " in command:
+        command = _COMPARISON.sub(_without_angles, command)
     words: list[str] = []
     redirects: list[tuple[str, str]] = []
     commands, operator = [(words, redirects)], ""
@@ -31,6 +35,8 @@ def simple_commands(command: str) -> list[Simple]:
         if token[-1] == ">" or token in ("<", "<<", "<<<", ">|"):
             operator = token.lstrip("0123456789&")
         elif token[0] in ";&|()`\n":
+            if "(" in token or ")" in token:
+                commands += [([mark], []) for mark in token if mark in "()"]
             words, redirects, operator = [], [], ""
             commands.append((words, redirects))
         elif token[0] != "#" and token[-3:-1] not in (">&", "<&"):
@@ -58,6 +64,10 @@ def essence(command: str) -> tuple[str, str]:
 
 def _unquoted(found: re.Match[str]) -> str:
     return found[1] or found[2] or found[3] or ""
+
+
+def _without_angles(found: re.Match[str]) -> str:
+    return found[0].replace("<", " ").replace(">", " ")
 
 
 def _without_heredocs(command: str) -> str:

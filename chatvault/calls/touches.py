@@ -75,6 +75,7 @@ def holds_patch(call: ToolCall) -> bool:
 def _shell(command: str, nested: bool = False) -> tuple[Touch, ...]:
     touches: list[Touch] = []
     folder, patched = "", False
+    outer: list[str] = []
     for words, redirects in simple_commands(command):
         program, arguments = _program(words)
         found: list[Touch] = []
@@ -84,6 +85,10 @@ def _shell(command: str, nested: bool = False) -> tuple[Touch, ...]:
             found += _shell(arguments[1], nested=True)
         elif arguments:
             found += _arguments(program, arguments)
+        elif program == "(":
+            outer.append(folder)
+        elif program == ")" and outer:
+            folder = outer.pop()
         if program in _PATCHERS and not patched and not {"--check", "--dry-run", "--stat"}.intersection(arguments):
             found += _patched(command)
             patched = True
@@ -123,7 +128,7 @@ def _arguments(program: str, arguments: list[str]) -> list[Touch]:
         return [(word, Operation.READ) for word in files if _FILE_NAME.fullmatch(word)]
     if program in ("cp", "mv") and len(files := _operands(arguments)) > 1:
         *sources, target = files
-        is_folder = len(sources) > 1 or target.endswith(("/", "."))
+        is_folder = len(sources) > 1 or target.endswith(("/", ".")) or _looks_like_folder(target, sources[0])
         targets = [f"{target.rstrip('/')}/{path.rpartition('/')[2]}" for path in sources] if is_folder else [target]
         left = Operation.READ if program == "cp" else Operation.DELETE
         return [(path, left) for path in sources] + [(path, Operation.CREATE) for path in targets]
@@ -131,6 +136,12 @@ def _arguments(program: str, arguments: list[str]) -> list[Touch]:
         return []
     operation = Operation.EDIT if program == "restore" and "--staged" not in arguments else _MENTION
     return [(name[1], operation) for word in arguments if "." in word and (name := _FILE_NAME.fullmatch(word))]
+
+
+def _looks_like_folder(target: str, source: str) -> bool:
+    """As in `mv db.py lib`, but not in `cp Makefile.in Makefile`."""
+    name, source_parts = target.rpartition("/")[2], source.rpartition("/")[2].split(".")
+    return "." not in name and name not in source_parts and len(source_parts) > 1 and target != "/dev/null"
 
 
 def _operands(arguments: list[str]) -> list[str]:

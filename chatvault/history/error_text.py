@@ -36,9 +36,17 @@ _CODE = re.compile(
 _FAILURE = re.compile(
     r"^[ \t]{0,8}(?:Traceback \(|FAIL|--- FAIL|ERROR\b|(?:error|fatal|panic)[:\[]|npm (?:ERR!|error)|Exit code [1-9]"
     r"|[\w.]{0,80}(?:Error|Exception)[: ]\s?[\[\w'\"])|(?<!\d)[1-9]\d{0,6} (?:failed|failing|failures?|errors?)\b"
-    r"|[:-] error\b|command not found|No such file or|Permission denied|Segmentation fault|\*\*\* \[",
+    r"|[:-] error\b|command not found|No such file or|Permission denied|Segmentation fault|\*\*\* \["
+    r"|panicked at|undefined reference|\bFAILED\b|\"errors?\": ?(?:\"[^\"]|\{\s*\"|\[\s*[{\"]|true)"
+    r"|\b(?i:rc|exit(?:[ _]?(?:code|status))?)(?:=|: ?| )[1-9]",
     re.MULTILINE,
 )
+# Verdicts on a whole run. Cargo's "ok. 3 passed" and Go's "ok" speak for one part only.
+_SUCCESS = re.compile(
+    r"(?<!ok\. )\b[1-9]\d{0,6} passed\b|All (?:checks|tests) passed|^Success: |^OK$|BUILD SUCCESS|Found 0 errors",
+    re.MULTILINE,
+)
+_WARNING = re.compile(r"[\W\dTZ]{0,40}(?:npm )?warn(?:ing)?\b", re.IGNORECASE)
 _WRAPPER = re.compile(r"</?\w*error>")
 _TOKEN = re.compile(r"[^\s'\"`‘’“”()\[\]{}<>,;=|]+")
 _PLACE = re.compile(
@@ -97,6 +105,14 @@ def is_code(line: str) -> bool:
 
 def shows_failure(output: str) -> bool:
     return bool(_FAILURE.search(output))
+
+
+def shows_success(output: str) -> bool:
+    return bool(_SUCCESS.search(output))
+
+
+def is_warning(line: str) -> bool:
+    return bool(_WARNING.match(line))
 
 
 def _telling_lines(every: list[str]) -> Iterator[str]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from chatvault.history.answers import Solution
 from chatvault.history.error_matching import ErrorMatches
-from chatvault.history.error_text import is_code, states_error
+from chatvault.history.error_text import is_code, is_warning, states_error
 from chatvault.history.fixes import find_pass, steps_between
 from chatvault.history.sessions import BRIEF, Sessions, shortened
 from chatvault.history.uses import FAILED, OK, REFUSED
@@ -22,6 +22,7 @@ _MARGIN_BYTES = 600
 _MAX_LINES = 20
 _STEPS = 5
 _ERROR_CHARS = 300
+_PLAN_TOOLS = frozenset({"exitplanmode", "enterplanmode", "updateplan", "createplan", "todowrite", "writetodos"})
 
 
 class Occurrence(NamedTuple):
@@ -37,13 +38,15 @@ class ErrorSearch:
         self._sessions, self._notes = sessions, notes
         uses = sessions.uses
         eligible = (uses.outcome_at == FAILED) | (uses.outcome_at == REFUSED)
-        # What a file holds or a search finds is no occurrence of an error.
-        reporting = np.append(uses.doing(Action.RUN, Action.OTHER), True)
+        # What a file holds, a search finds or a plan says is no occurrence of an error.
+        planning = np.array([name.lower().replace("_", "") in _PLAN_TOOLS for name in uses.names], bool)
+        reporting = np.append(uses.doing(Action.RUN, Action.OTHER) & ~planning.take(uses.tools), True)
         eligible |= (uses.outcome_at == OK) & reporting.take(uses.at)
         eligible[sessions.prompts] = True
         self._matches = ErrorMatches(sessions.timeline, text, allowed, eligible)
         self._checked: dict[int, Occurrence | None] = {}
         self._rejected = 0
+        self._wants_warning = "warn" in text.lower()
 
     def occurrences(self) -> Iterator[Occurrence]:
         """The best matches first, and among equals the resolved. One for each command of a session."""
@@ -97,10 +100,14 @@ class ErrorSearch:
         is_partial = bool(self._matches.line_scores[slot] < _EQUAL)
         text = self._text(slot, spot)
         lines = _best_lines(text, words)
+        # A whole sentence that the caller knows as an error is one, whatever its words.
+        is_sentence = len(words) >= 4 and not is_partial and not all(map(is_code, lines))
+        if lines and not (self._wants_warning or is_sentence):
+            lines = [line for line in lines if not is_warning(line)]
+            if not lines:
+                return None
         line = next((line for line in lines if states_error(line)), None)
         if line is None:
-            # A whole sentence that the caller knows as an error is one, whatever its words.
-            is_sentence = len(words) >= 4 and not is_partial and not all(map(is_code, lines))
             if outcome not in (FAILED, REFUSED) and not is_sentence:
                 return None
             line = lines[0] if lines else text

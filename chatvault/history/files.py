@@ -8,6 +8,7 @@ from chatvault.calls.paths import is_absolute, joined, parts_of
 from chatvault.calls.touches import CHANGES, Operation, Touch, holds_patch, touches_of
 from chatvault.errors import VaultError, quoted
 from chatvault.history.answers import FileTouch
+from chatvault.history.folders import possible_folders
 from chatvault.history.sessions import BRIEF, Sessions
 from chatvault.index import labels
 from chatvault.index.arrays import Array, distinct
@@ -71,8 +72,15 @@ def describe_touch(sessions: Sessions, spot: int, touch: Touch, size: int | None
 
 def _ends_with(sessions: Sessions, spot: int, written: str, wanted: list[str]) -> bool:
     parts = parts_of(written.lower())
-    if len(parts) < len(wanted) and not is_absolute(written):
-        parts = parts_of(joined(sessions.conversation_at(spot).cwd, written).lower())
+    if len(parts) >= len(wanted) or is_absolute(written):
+        return _fits(parts, wanted)
+    folders, use = [sessions.conversation_at(spot).cwd], sessions.uses.at.item(spot)
+    if parts == wanted[-len(parts) :] and sessions.call(use).command:
+        folders = ["/".join(folder) for folder in possible_folders(sessions, use)]
+    return any(_fits(parts_of(joined(folder, written).lower()), wanted) for folder in folders)
+
+
+def _fits(parts: list[str], wanted: list[str]) -> bool:
     if parts[:1] == ["~"] and len(parts) <= len(wanted):
         # Whose home it was is not recorded.
         return len(parts) > 1 and wanted[1 - len(parts) :] == parts[1:]

@@ -1,11 +1,12 @@
 """Whether a call that failed later passed, and what was done in between."""
 
+import re
 from collections.abc import Callable
 
-from chatvault.calls.paths import joined, parts_of
 from chatvault.calls.shell import essence
 from chatvault.history.answers import Step
-from chatvault.history.error_text import shows_failure
+from chatvault.history.error_text import shows_failure, shows_success
+from chatvault.history.folders import in_same_folder
 from chatvault.history.sessions import Sessions
 from chatvault.history.uses import FAILED, OK
 from chatvault.model import Action, Kind, ToolCall
@@ -15,6 +16,15 @@ _MAX_RERUNS = 50
 _MAX_RETRIES = 10
 _END_BYTES = 6000
 _STEP_CHARS = 160
+_NOTICE_CHARS = 300
+_STILL_RUNNING = re.compile(
+    r"\b(?:command|process)\b.{0,80}(?:background|still running|running with session)|^\W*(?:running|started) in "
+    r"(?:the )?background",
+    re.IGNORECASE,
+)
+_HIDES_STATUS = re.compile(r"[|;\n]")
+_HIDING_FILTER = re.compile(r"\|&?\s*(head|[ef]?grep|rg)\b")
+_NO_OUTPUT = ("", "(Bash completed with no output)", "(No content)")
 
 
 def ends_of(stored: StoredMessage, size: int = _END_BYTES) -> str:
@@ -34,14 +44,19 @@ def find_pass(sessions: Sessions, use: int, recurs: Callable[[str], bool]) -> in
         if (later := int(uses.next_pass[later])) < 0:
             break
         spot, again = uses.spots.item(later), sessions.call(later).command or ""
-        if not _same_command(call.command, again, sessions.conversation_at(spot).cwd):
+        if essence(call.command)[1] != essence(again)[1]:
             continue
         output = ends_of(sessions.timeline.message(uses.results.item(later)))
-        if "in background" in output[:100] or "in the background" in output[:100]:
+        if _STILL_RUNNING.search(output, 0, _NOTICE_CHARS):
             continue
-        # A pipe hides the exit status, and none is recorded for a command that the person ran.
-        has_status = uses.outcomes[use] == FAILED and "|" not in again and sessions.timeline.kinds[spot] != Kind.PROMPT
-        if has_status or not (shows_failure(output) or recurs(output)):
+        # A pipe or a further command hides the exit status, and none is recorded for a command that the person ran.
+        has_status = (
+            uses.outcomes[use] == FAILED
+            and not _HIDES_STATUS.search(again.strip())
+            and sessions.timeline.kinds[spot] != Kind.PROMPT
+        )
+        has_passed = has_status or (_looks_passed(again, output) and not recurs(output))
+        if has_passed and in_same_folder(sessions, use, later):
             return later
     return None
 
@@ -73,8 +88,9 @@ def _retry(sessions: Sessions, use: int, call: ToolCall) -> int | None:
     return None
 
 
-def _same_command(first: str, second: str, cwd: str | None) -> bool:
-    (folder, command), (other_folder, other) = essence(first), essence(second)
-    # A shell stays where it was sent, so a command without `cd` may be in either folder.
-    elsewhere = folder and other_folder and parts_of(joined(cwd, folder)) != parts_of(joined(cwd, other_folder))
-    return command == other and not elsewhere
+def _looks_passed(command: str, output: str) -> bool:
+    if shows_failure(output):
+        return False
+    # What `head` or `grep` dropped may be the failure. Only `head` with nothing to show has dropped nothing.
+    filters = set(_HIDING_FILTER.findall(command))
+    return not filters or shows_success(output) or (filters == {"head"} and output.strip() in _NO_OUTPUT)

@@ -36,6 +36,7 @@ class Sessions:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot, self.table = snapshot, snapshot.table
         self._conversations: dict[int, Conversation] = {}
+        self.shell_folders: dict[int, frozenset[tuple[str, ...]]] = {}  # by use; see `folders.possible_folders`
 
     @cached_property
     def timeline(self) -> Timeline:

@@ -145,3 +145,58 @@ def test_real_failures_lead_back_to_their_sessions(samples, monkeypatch, change)
     print({outcome.value: f"{own.count(0)} of {len(own)} first" for outcome, own in ranks.items()})
     # Some sessions met the very same message, and only one of them can be first.
     assert ranks[Outcome.FAILED].count(0) >= 0.85 * len(ranks[Outcome.FAILED]) > 10
+
+
+def failing(command):
+    return bash(command, TRACE, failed=True)
+
+
+@pytest.mark.parametrize(
+    ("command", "output", "resolved"),
+    [
+        ("make 2>&1 | head -3", "=== test session starts ===", False),
+        ("make 2>&1 | grep collected", "collected 0 items", False),
+        ("make 2>&1 | grep passed", "3 passed", True),
+        ("make 2>&1 | head", "test result: ok. 3 passed", False),
+        ("make 2>&1 | head", "", True),
+        ("make | tail", "thread 'a' panicked at src/lib.rs:9:", False),
+        ("make | tail", "ld: undefined reference to foo", False),
+        ("make | tail", "rc=2", False),
+        ("make | tail", '{"error":"no such table"}', False),
+        ("make | tail", '{"error": null} rc=0', True),
+        ("make", "test runs in background ok", True),
+    ],
+)
+def test_a_rerun_s_output_decides_without_a_status(home, vault, command, output, resolved):
+    write_log(home, "s", failing("make"), bash(command, output))
+    assert verdicts(vault, TRACE) == [("s", resolved)]
+
+
+@pytest.mark.parametrize(
+    ("calls", "resolved"),
+    [
+        ([failing("cd api && make"), bash("cd ../web"), bash("make")], False),
+        ([failing("cd api && make"), bash("make")], False),
+        ([failing("make"), bash("cd web && ls"), bash("make")], False),
+        ([failing("make"), bash("cd web && make")], False),
+        ([failing("make"), tool_use("Bash", {"command": "make", "workdir": "/code/web"})], False),
+        ([failing("make"), tool_use("Bash", {"command": "make", "workdir": "/code/app"})], True),
+        ([bash("cd api"), failing("make"), bash("cd /code/app && make")], False),
+        ([failing("cd api && make"), bash("cd ../api && make")], True),
+        ([failing("cd api && make"), bash("cd api && make")], True),
+        ([failing("make"), bash("(cd web && ls)"), bash("make")], True),
+        ([failing("make"), bash("cd web"), bash("cd .."), bash("make")], True),
+        ([failing("make"), bash("cd /tmp", "Shell cwd was reset to /code/app"), bash("make")], True),
+    ],
+)
+def test_a_pass_counts_only_in_the_same_folder(home, vault, calls, resolved):
+    write_log(home, "s", calls)
+    assert verdicts(vault, TRACE) == [("s", resolved)]
+
+
+def test_plans_and_warnings_are_no_errors(home, vault):
+    banner = "WARN ty is pre-release software. Expect to encounter bugs and fatal errors."
+    write_log(home, "plan", tool_use("ExitPlanMode", {"plan": "x"}, "Approved:\n- Report a JSON parse error"))
+    write_log(home, "banner", bash("ty check", f"{banner}\nFound 1 diagnostic", failed=True))
+    assert verdicts(vault, "JSON parse error") == verdicts(vault, "fatal error") == []
+    assert verdicts(vault, banner) == [("banner", False)]

@@ -76,6 +76,12 @@ def test_a_suffix_of_whole_parts_matches(home, vault, written, asked, matches):
         ("apply_patch <<EOF\n*** Begin Patch\n*** Add File: app/db.py\n+x\n*** End Patch\nEOF", "create"),
         ("cat > notes.txt <<EOF\nrm app/db.py\nEOF", None),
         ('git commit -m "rm app/db.py > app/db.py"', None),
+        ("(cd lib && make) && echo x >> db.py", "edit"),
+        ("(cd lib && echo x >> db.py)", None),
+        ("echo $((n > db.py))", "mention"),
+        ("[[ $a > app/db.py ]] && ls", "mention"),
+        ("[[ -f x ]] && echo $((1 + (2))) > app/db.py", "create"),
+        ("mv /tmp/db.py /code/app", "create"),
         ("ls # > app/db.py", None),
         ("chatvault file app/db.py", None),
     ],
@@ -100,3 +106,13 @@ def test_a_subagent_s_request_is_its_instruction(home, vault):
     write_log(home, "s", user("Tune the pool"), edit("/a/db.py"), agent="1")
     (found,) = vault.find_file_context("db.py")["results"]
     assert (found["parentId"], found["request"]["text"]) == ("claude-code:s", "Tune the pool")
+
+
+def test_an_earlier_call_s_cd_is_followed(home, vault):
+    write_log(home, "s", bash("cd lib"), bash("sed -i s/a/b/ db.py"), bash("cd .."), bash("cat db.py"))
+    assert (operations(vault, "lib/db.py"), operations(vault, "app/db.py")) == (["edit"], ["read"])
+
+
+def test_a_copy_may_drop_its_extension(home, vault):
+    write_log(home, "s", bash("cp Makefile.in Makefile"))
+    assert operations(vault, "Makefile") == ["create"]

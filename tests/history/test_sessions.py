@@ -1,3 +1,5 @@
+from datetime import UTC, datetime
+
 import pytest
 from histories import append, assistant, bash, reply_size, tool_use, user, write_conversation, write_log
 
@@ -134,3 +136,16 @@ def test_patterns_are_counted_once_with_success_rates(home, vault):
     (example,) = vault.find_tool_patterns(pattern_type="solutions")["results"]
     assert (example["id"], example["messageIndex"]) == ("claude-code:origin", 1)
     assert "Bash, Edit" in vault.find_tool_patterns(tool_name="Bsh")["notes"][0]
+
+
+@pytest.mark.parametrize(
+    "turn",
+    [[], ["Let me search our history for the fix."], ["I do not know.", "search the history"]],
+)
+def test_s7_the_running_prompt_is_not_the_most_similar(home, vault, turn):
+    question, now = "how did we fix the redis connection leak", datetime.now(UTC)
+    write_log(home, "old", user("redis is leaking"), assistant("Release the connection."))
+    rest = [say(text, at=now) for say, text in zip((assistant, user), turn, strict=False)]
+    write_log(home, "running", user(question, at=now), rest)
+    ids = [found["id"] for found in vault.find_similar_queries(question)["results"]]
+    assert ids == ["claude-code:old", "claude-code:running"]

@@ -59,6 +59,12 @@ def test_r4_damage_is_reported_by_line_and_the_rest_is_read(claude):
     assert "nested too deeply" in read.problems[2].reason
 
 
+def test_r4_a_message_in_an_unknown_record_is_reported(claude):
+    read = claude.read(claude.assistant("kept"), claude.assistant("hidden") | {"type": "narrator"})
+    assert read.texts == ["kept"]
+    assert [(problem.line, "'narrator'" in problem.reason) for problem in read.problems] == [(2, True)]
+
+
 def test_r4_wrong_types_and_unknown_blocks_lose_no_text(claude):
     blocks = [
         {"type": "text", "text": None},

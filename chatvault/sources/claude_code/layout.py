@@ -18,7 +18,8 @@ _SAVED_TO = re.compile(r"Full output saved to: *([^\r\n]{1,4096})")
 class Place:
     def __init__(self, root: str, path: str) -> None:
         self._base = os.path.splitext(path)[0]
-        self.stem = encodable(os.path.basename(self._base))
+        # From the name's bytes, so that the id does not depend on this process's locale.
+        self.stem = os.fsencode(os.path.basename(self._base)).decode(errors="replace")
         # A session's own folder, if this is the log of one of its subagents.
         self._parent_folder: str | None = None
         below_root = path.removeprefix(os.path.join(root, ""))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from xxhash import xxh32_intdigest
 
-from chatvault.errors import Unreadable
+from chatvault.errors import Unreadable, quoted
 from chatvault.fingerprints import extend_chain, origin_of, record_key
 from chatvault.model import Action, Image, Kind, Message, Outcome, Problem, ToolCall, ToolResult
 from chatvault.sources.claude_code.injected import (
@@ -73,6 +73,8 @@ class Transcript:
                 self._add_context(attachment_text(attachment))
         elif kind == "system":
             self._add_context(system_text(record))
+        elif record.message is not None and record.message.content:
+            self.report(f"a message in a record of the unknown type {quoted(kind)} was not read")
         else:
             self._note_bookkeeping(record)
 

@@ -23,6 +23,9 @@ _CLINE = places.folder(
 FORMATS = {
     CORPUS: Format("corpus.CorpusSource"),
     "claude-code": Format("claude_code.ClaudeCodeSource", places.folder("~/.claude", "CLAUDE_CONFIG_DIR")),
+    "codex": Format("codex.CodexSource", places.folder("~/.codex", "CODEX_HOME")),
+    "gemini-cli": Format("gemini_cli.GeminiCliSource", places.folder("~/.gemini", "GEMINI_CLI_HOME/.gemini")),
+    "copilot-cli": Format("copilot_cli.CopilotCliSource", places.folder("~/.copilot", "COPILOT_HOME")),
     "cursor": Format(
         "cursor.CursorSource",
         places.together(places.in_editors("", ("Cursor",)), places.folder("~/.cursor", "CURSOR_CONFIG_DIR")),

@@ -1,0 +1,5 @@
+"""Codex CLI's rollouts."""
+
+from chatvault.sources.codex.source import CodexSource
+
+__all__ = ["CodexSource"]

@@ -1,0 +1,237 @@
+"""Gemini CLI's chats. A log is replayed so that nothing said before a compaction or a rewind is lost."""
+
+import os
+import re
+from hashlib import sha256
+from typing import BinaryIO
+
+from chatvault.errors import Unreadable
+from chatvault.model import Action, Outcome
+from chatvault.sources.agent_tools import Tools
+from chatvault.sources.base import Listing, Stat, walk
+from chatvault.sources.families import FamilySource, SideFiles, folders_in
+from chatvault.sources.fields import Fields, fields_of, list_of, name_of, said_in, text_of, unpacked
+from chatvault.sources.json_lines import records_in
+from chatvault.sources.lines import MAX_LINE_BYTES
+from chatvault.sources.loose_json import decode_text, encoding_of, parse_exactly
+from chatvault.sources.transcripts import Picture, Transcript
+
+_CHATS = f"{os.sep}chats{os.sep}"
+_SESSION_ID = re.compile(rb'"sessionId"\s*:\s*"([^"]+)"')
+_WORKSPACE = re.compile(r"Workspace Directories:\**\s*- ([^\n]+)|working in the directory: ([^\n]+)")
+_EXIT_CODE = re.compile(r"^Exit Code: (-?\d+)$", re.MULTILINE)
+_FILES_FOLLOW = "--- Content from referenced files ---"
+_ACKNOWLEDGEMENT = "Got it. Thanks for the additional context!"
+
+
+class GeminiCliSource(FamilySource):
+    name = "gemini-cli"
+    resume_with = "gemini --resume"
+    tools = Tools(
+        {
+            **dict.fromkeys(("run_shell_command", "run_command"), Action.RUN),
+            **dict.fromkeys(("read_file", "read_many_files"), Action.READ),
+            **dict.fromkeys(("replace", "edit"), Action.EDIT),
+            **dict.fromkeys(("glob", "grep_search", "search_file_content", "list_directory"), Action.SEARCH),
+            "google_web_search": Action.SEARCH,
+            "write_file": Action.CREATE,
+        },
+        path_keys=("file_path", "absolute_path", "path", "dir_path", "paths"),
+        task_lists={"write_todos": "todos"},
+    )
+
+    def __init__(self, root: str) -> None:
+        super().__init__(root)
+        self._project_roots = SideFiles(lambda data: data.decode(encoding_of(data), "replace").strip())
+        self._registries = SideFiles(_projects_in)
+        self._session_ids = SideFiles(lambda data: found[1] if (found := _SESSION_ID.search(data)) else b"")
+
+    def files(self) -> Listing:
+        projects, listing = folders_in(os.path.join(self.root, "tmp"))
+        for project in projects:
+            found = walk(os.path.join(project, "chats"), _is_chat, lambda _: True)
+            listing.files.update(found.files)
+            listing.failures.update(found.failures)
+        return listing
+
+    def families(self, files: dict[str, Stat]) -> list[list[str]]:
+        """A resume can start a further file, and a project's folder is copied when it gets a short name."""
+        alike: dict[str, list[str]] = {}
+        for path in files:
+            alike.setdefault(os.path.splitext(path)[0][-8:], []).append(path)
+        sessions: dict[tuple[str, bytes], list[str]] = {}
+        for short_id, paths in alike.items():
+            paths.sort(key=lambda path: (os.path.basename(path), files[path].st_mtime_ns, path))
+            for path in paths:
+                # A name holds only the start of the id, so files whose names agree are looked into.
+                sessions.setdefault((short_id, self._session_ids[path] if paths[1:] else b""), []).append(path)
+        return list(sessions.values())
+
+    def side_note(self, path: str) -> str:
+        """The project's path."""
+        folder = path.rpartition(_CHATS)[0]
+        if project := self._project_roots[os.path.join(folder, ".project_root")]:
+            return project
+        return self._registries[os.path.join(self.root, "projects.json")].get(os.path.basename(folder), "")
+
+    def fill(self, transcript: Transcript, file: BinaryIO, path: str) -> None:
+        replay = _Replay()
+        for other in self.earlier(path):
+            try:
+                with open(other, "rb") as opened:
+                    replay.take_file(opened, other, transcript)
+            except Unreadable as error:
+                transcript.report(f"{os.path.basename(other)}, an earlier file of this chat: {error}")
+        replay.take_file(file, path, transcript)
+        session, fields = transcript.session, replay.fields
+        session.id = name_of(fields.get("sessionId")) or os.path.splitext(os.path.basename(path))[0]
+        session.parent = os.path.basename(os.path.dirname(path.rpartition(_CHATS)[2] if _CHATS in path else ""))
+        session.title, session.cwd = name_of(fields.get("summary")), self.side_note(path)
+        transcript.note_time(fields.get("startTime"))
+        transcript.note_time(fields.get("lastUpdated"))
+        answered: set[str] = set()
+        for message in replay.messages.values():
+            _add_message(transcript, message, answered)
+
+
+class _Replay:
+    """Every message that a chat ever held, in its last form. `$rewindTo` is passed over, as it only drops text."""
+
+    def __init__(self) -> None:
+        self.fields: Fields = {}
+        self.messages: dict[object, Fields] = {}
+
+    def take_file(self, file: BinaryIO, path: str, transcript: Transcript) -> None:
+        for record in records_in(file, transcript) if path.endswith("l") else [_whole_chat(file)]:
+            if "$set" in record or "sessionId" in record or "messages" in record:
+                update = fields_of(record.get("$set", record))
+                self._take_list(list_of(update.pop("messages", None)))
+                self.fields |= update
+            elif "$rewindTo" not in record:
+                key = name_of(record.get("id")) or len(self.messages)
+                self.messages[key] = self.messages.get(key, {}) | record
+
+    def _take_list(self, messages: list[object]) -> None:
+        """A new list repeats what is known, often cut short or, after a compaction, under new ids."""
+        known: set[str] | None = None
+        count = len(self.messages)
+        for message in messages:
+            message = message if isinstance(message, dict) else {"content": message}
+            key = name_of(message.get("id")) or len(self.messages)
+            if earlier := self.messages.get(key):
+                grew = _spoken(message).startswith(_spoken(earlier)) and _spoken(message) != _spoken(earlier)
+                self.messages[key] = earlier | message if grew else message | earlier
+                continue
+            if known is None:
+                known = {_gist(other) for other in list(self.messages.values())[:count]}
+            if _gist(message) not in known or message.get("toolCalls") or not _spoken(message):
+                self.messages[key] = message
+
+
+def _parts(message: Fields) -> list[Fields]:
+    return [part if isinstance(part, dict) else {"text": part} for part in list_of(message.get("content"))]
+
+
+def _spoken(message: Fields) -> str:
+    return "".join(text_of(part.get("text")) for part in _parts(message) if not part.get("thought"))
+
+
+def _gist(message: Fields) -> str:
+    return f"{message.get('type')} {_spoken(message)}"
+
+
+def _add_message(transcript: Transcript, message: Fields, answered: set[str]) -> None:
+    kind, parts, text = name_of(message.get("type")), _parts(message), _spoken(message)
+    time, message_id = message.get("timestamp"), name_of(message.get("id"))
+    # The id alone will not do: the opening message has the same one in every chat.
+    transcript.begin(time, f"{message_id} {time}" if message_id and time else "")
+    images = [
+        Picture(mime, name_of(inline.get("data")))
+        for inline in (fields_of(part.get("inlineData")) for part in parts)
+        if (mime := name_of(inline.get("mimeType"))).startswith("image/")
+    ]
+    if kind == "user":
+        _add_user_text(transcript, text, images)
+    elif kind == "gemini":
+        transcript.session.model = name_of(message.get("model")) or transcript.session.model
+        thoughts = [
+            text_of([thought.get("subject"), thought.get("description")] if isinstance(thought, dict) else thought)
+            for thought in list_of(message.get("thoughts"))
+        ]
+        transcript.thinking(
+            "\n\n".join(thoughts or [text_of(part.get("text")) for part in parts if part.get("thought")])
+        )
+        transcript.reply("" if text == _ACKNOWLEDGEMENT else text, images)
+    else:
+        transcript.context(text or said_in(message), images)
+    calls = list_of(message.get("toolCalls")) or [part["functionCall"] for part in parts if "functionCall" in part]
+    for call in map(fields_of, calls):
+        call_id = name_of(call.get("id"))
+        if not call_id or "status" in call or (call_id not in answered and transcript.open_call(call_id) is None):
+            transcript.call(call_id, name_of(call.get("name")), unpacked(call.get("args")))
+        if call.get("result") or call.get("status") in ("error", "cancelled"):
+            answered.add(call_id or name_of(call.get("name")))
+            _add_result(transcript, call_id, call.get("result") or call.get("resultDisplay"), call.get("status"))
+    for part in parts:
+        response = fields_of(part.get("functionResponse"))
+        if response and (name_of(response.get("id")) or name_of(response.get("name"))) not in answered:
+            answered.add(name_of(response.get("id")))
+            _add_result(transcript, name_of(response.get("id")), part, None)
+
+
+def _add_user_text(transcript: Transcript, text: str, images: list[Picture]) -> None:
+    start = text.lstrip()[:20]
+    if start.startswith("<session_context>"):
+        context, closing, text = text.partition("</session_context>")
+        if not transcript.session.cwd and (workspace := _WORKSPACE.search(context)):
+            transcript.session.cwd = (workspace[1] or workspace[2]).strip()
+        transcript.context(context + closing)
+    elif start.startswith(("<state_snapshot>", "<scratchpad>")) and "</state_snapshot>" in text:
+        transcript.summary(text)
+        return
+    typed, marker, files = text.partition(_FILES_FOLLOW)
+    transcript.prompt(typed.rstrip() if marker else typed, images)
+    transcript.context(files)
+
+
+def _add_result(transcript: Transcript, call_id: str, result: object, status: object) -> None:
+    parts = list_of(result)
+    responses = [fields_of(fields_of(part).get("functionResponse")).get("response", part) for part in parts]
+    text = text_of(responses)
+    runs = GeminiCliSource.tools.actions.get(transcript.open_call(call_id) or "") is Action.RUN
+    # The status is "success" whenever a command could be started.
+    codes = _EXIT_CODE.findall(text[-400:]) if runs else []
+    if status == "cancelled":
+        outcome = Outcome.REFUSED
+    elif status == "error" or codes[-1:] not in ([], ["0"]) or any(fields_of(each).get("error") for each in responses):
+        outcome = Outcome.FAILED
+    else:
+        outcome = Outcome.OK
+    transcript.result(call_id, text, outcome)
+
+
+def _whole_chat(file: BinaryIO) -> Fields:
+    file.seek(0)
+    data = file.read(MAX_LINE_BYTES + 1)
+    if len(data) > MAX_LINE_BYTES:
+        raise Unreadable(f"the file is over {MAX_LINE_BYTES >> 20} MB")
+    try:
+        text = decode_text(data)
+        if isinstance(chat := unpacked(text), str):
+            parse_exactly(text)  # which names the fault
+    except ValueError as error:
+        raise Unreadable(str(error)) from None
+    if not isinstance(chat, dict) or "messages" not in chat:
+        raise Unreadable("the file is not a chat: it has no `messages`")
+    return chat
+
+
+def _is_chat(name: str) -> bool:
+    return name.endswith((".json", ".jsonl")) and not name.startswith(".")
+
+
+def _projects_in(registry: bytes) -> dict[str, str]:
+    """Each project's path by its folder's name, which is a short name or, formerly, a hash."""
+    projects = fields_of(fields_of(unpacked(registry.decode(encoding_of(registry), "replace"))).get("projects"))
+    hashed = {sha256(path.encode()).hexdigest(): path for path in projects}
+    return hashed | {name_of(name): path for path, name in projects.items()}

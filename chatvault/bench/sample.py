@@ -30,7 +30,7 @@ def draw_sample(rng: random.Random) -> list[Excerpt]:
     total = 0
     for source, path in rng.sample(files, min(len(files), _MOST_FILES)):
         try:
-            with open(path, "rb") as file:
+            with source.open(path) as file:
                 piece = next(source.read(file, path, None))
         except (OSError, Unreadable):
             continue  # `chatvault status` is the place that reports such files

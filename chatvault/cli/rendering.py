@@ -108,7 +108,8 @@ def _index_size(result: Json) -> None:
 def heading(found: Json, *details: str) -> None:
     print(styled(one_line(found.get("localTitle") or found["title"]) or "(untitled)", "bold"))
     place = found.get("project") or found["platform"]
-    facts = one_line(" · ".join([local_time(found["updatedAt"]), place, *details]))
+    remains = ["prompts only"] if found.get("promptsOnly") else []
+    facts = one_line(" · ".join([local_time(found["updatedAt"]), place, *details, *remains]))
     print(f"  {styled(one_line(found['id']), 'id')}  {styled(facts, 'dim')}")
 
 

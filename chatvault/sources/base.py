@@ -65,6 +65,7 @@ class Source(ABC):
 
     def __init__(self, root: str) -> None:
         self.root = root
+        self.cache_dir: str | None = None  # where `find` may keep what a new process would be slow to work out
 
     @abstractmethod
     def find(self) -> Listing:

@@ -49,6 +49,7 @@ class Sources:
         self.defaults = [(CORPUS, settings.corpus_dir)]
         self.defaults += [(name, root) for name in self.names for root in FORMATS[name].roots()]
         self._added_file = added_folders_file()
+        self._cache_dir = settings.cache_dir
         self._projects: set[str] = set()
         with suppress(OSError):  # it may have been deleted
             self.know_project(os.getcwd())
@@ -76,7 +77,10 @@ class Sources:
 
     def present(self, projects: Iterable[str] = ()) -> list[Source]:
         """The corpus, then a source for each root that is there."""
-        return [source_at(name, root) for name, root in self.roots(projects) if name == CORPUS or _may_exist(root)]
+        sources = [source_at(name, root) for name, root in self.roots(projects) if name == CORPUS or _may_exist(root)]
+        for source in sources:
+            source.cache_dir = self._cache_dir
+        return sources
 
 
 def _may_exist(path: str) -> bool:

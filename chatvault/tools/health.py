@@ -65,6 +65,8 @@ def conflicts(view: View) -> dict[int, int]:
 
 def _is_earlier_state(view: View, row: int, winner: int) -> bool:
     """A transcript only grows, so one whose last message stands at the same place in the other is the start of it."""
+    if view.conversation(row).prompts_only and not view.conversation(winner).prompts_only:
+        return True  # another folder has the transcript
     last = view.message_count(row) - 1
     if view.entry(row).source == CORPUS or not 0 <= last < view.message_count(winner):
         return False

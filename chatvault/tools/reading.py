@@ -58,6 +58,7 @@ class ShownConversation(Record, kw_only=True):
     branch: str | None = None
     model: str | None = None
     parent_id: str | None = None
+    prompts_only: bool = False
     subagents: list[str] = []
     resume_command: str | None = None
     content_fingerprint: str
@@ -142,6 +143,7 @@ class _Reader:
             branch=found.branch,
             model=found.model,
             parent_id=found.parent_id,
+            prompts_only=found.prompts_only,
             subagents=self.subagents[:_LISTED_SUBAGENTS],
             resume_command=found.resume_command,
             content_fingerprint=found.fingerprint,

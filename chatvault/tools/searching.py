@@ -73,6 +73,7 @@ class Result(Record, kw_only=True):
     updated_at: str
     project: str | None = None
     parent_id: str | None = None
+    prompts_only: bool = False
     also_in: list[str] = []
     also_in_total: int | None = None  # if there are more than are listed
     score: float
@@ -184,6 +185,7 @@ def _result(
         updated_at=to_iso(found.updated_at),
         project=found.project,
         parent_id=found.parent_id,
+        prompts_only=found.prompts_only,
         also_in=[context.view.conversation(row).id for row in match.copies[:_LISTED_COPIES]],
         also_in_total=len(match.copies) if len(match.copies) > _LISTED_COPIES else None,
         score=float(f"{match.score:.7g}" if match.score.is_integer() else f"{match.score:.4g}"),

@@ -1,13 +1,14 @@
-"""Finds Claude Code's logs and plans. The reader is imported late, since a search of a fresh index needs none."""
+"""Finds Claude Code's logs, plans and prompts. Readers are imported late: a search of a fresh index needs none."""
 
 import os
 from collections.abc import Iterator
 from typing import BinaryIO
 
 from chatvault.model import Image
-from chatvault.sources.base import Listing, Piece, Resume, Source, walk
+from chatvault.sources.base import Listing, Piece, Resume, Source, Stat, walk
 from chatvault.sources.claude_code.layout import OUTPUT_FOLDER
 from chatvault.sources.claude_code.plans import find_plans, is_plan, read_plan
+from chatvault.sources.claude_code.prompt_history import PromptHistory
 from chatvault.sources.claude_code.state import PLATFORM
 
 
@@ -16,18 +17,35 @@ class ClaudeCodeSource(Source):
     appends = True
     text_share = 0.3
 
+    def __init__(self, root: str) -> None:
+        super().__init__(root)
+        self._history = PromptHistory(root)
+
     def find(self) -> Listing:
-        listing = find_plans(self.root)
+        listing = Listing()
         for folder in ("projects", "conversations"):
             found = walk(os.path.join(self.root, folder), _is_log, lambda name: name != OUTPUT_FOLDER)
             listing.files.update(found.files)
             listing.failures.update(found.failures)
+        for found in (self._history.find(listing.files, self.cache_dir), find_plans(self.root)):
+            listing.files.update(found.files)
+            listing.failures.update(found.failures)
         return listing
+
+    def stat(self, path: str) -> Stat:
+        return self._history.stat(path) if path.startswith(self._history.prefix) else super().stat(path)
+
+    def open(self, path: str) -> BinaryIO:
+        return self._history.open(path) if path.startswith(self._history.prefix) else super().open(path)
 
     def read(self, file: BinaryIO, path: str, resume: Resume | None) -> Iterator[Piece]:
         from chatvault.sources.claude_code.reading import read_log
 
-        if is_plan(os.path.basename(path)):
+        if path.startswith(self._history.prefix):
+            from chatvault.sources.claude_code.prompts import read_prompts
+
+            yield read_prompts(file, path.removeprefix(self._history.prefix), self.stat(path).st_mtime_ns // 1_000_000)
+        elif is_plan(os.path.basename(path)):
             yield read_plan(file, path)
         else:
             yield from read_log(self.root, file, path, resume)

@@ -1,0 +1,123 @@
+"""Finds in `history.jsonl` the sessions whose transcripts are gone, and gives each a path and a version of its own."""
+
+import os
+import re
+import threading
+from collections.abc import Mapping
+from io import BytesIO
+from stat import S_ISREG
+from typing import BinaryIO
+
+from msgspec import msgpack
+
+from chatvault.sources.base import Listing, Stat, Version
+from chatvault.sources.claude_code.prompt_outline import LINE, Group, Outline, load_outline, save_outline
+from chatvault.sources.remembered import is_settled, mark_of, stat_if_there
+
+# A prompt goes into the history a moment before its transcript begins.
+_LEAD_MS = 60_000
+# Claude Code cuts the name of a project's folder here, and adds a hash.
+_FOLDER_CHARS = 200
+
+
+class PromptHistory:
+    def __init__(self, root: str) -> None:
+        self._file = os.path.join(root, "history.jsonl")
+        self._projects = os.path.join(root, "projects", "")
+        self.prefix = self._file + "#"
+        self._outline: Outline | None = None
+        self._is_trusted = False
+        self._superseded: set[str] = set()
+        self._lock = threading.Lock()
+
+    def find(self, logs: Mapping[str, Stat], cache_dir: str | None) -> Listing:
+        """`logs` are the transcripts that exist."""
+        try:
+            stat = stat_if_there(self._file)
+            if stat is None or not S_ISREG(stat.st_mode):
+                return Listing()
+            with self._lock:
+                groups = self._survey(stat, [path for path, log in logs.items() if log.st_size], cache_dir)
+        except FileNotFoundError:
+            return Listing()
+        except OSError as error:
+            return Listing(failures={self._file: error.strerror or str(error)})
+        return Listing({self.prefix + key: _version(group) for key, group in groups.items()})
+
+    def stat(self, path: str) -> Version:
+        return _version(self._group(path))
+
+    def open(self, path: str) -> BinaryIO:
+        """The session's lines, each with its number, as MessagePack."""
+        group, lines = self._group(path), []
+        with open(self._file, "rb") as file:
+            for number, start, size in LINE.iter_unpack(group.lines):
+                file.seek(start)
+                lines.append((number, file.read(size)))
+        return BytesIO(msgpack.encode(lines))
+
+    def _survey(self, stat: Stat, logs: list[str], cache_dir: str | None) -> dict[str, Group]:
+        if self._outline is None and cache_dir:
+            self._outline = load_outline(cache_dir, self._file)
+            self._is_trusted = self._outline is not None
+        was_trusted, known = self._is_trusted, self._outline
+        outline = self._current(stat, doubt=not was_trusted)
+        known_starts = outline.log_starts
+        superseded = {path.rpartition(os.sep)[2][:-6] for path in logs} | self._covered_days(outline, logs)
+        is_news = not was_trusted or outline is not known or outline.log_starts != known_starts
+        if cache_dir and self._is_trusted and is_news:
+            save_outline(cache_dir, self._file, outline)
+        self._superseded = superseded
+        return {key: group for key, group in outline.groups.items() if key not in superseded}
+
+    def _current(self, stat: Stat, doubt: bool = False) -> Outline:
+        if doubt or self._outline is None or self._outline.mark != mark_of(stat):
+            from chatvault.sources.claude_code.prompts import outline_of
+
+            is_trusted = is_settled([stat])
+            with open(self._file, "rb") as file:
+                self._outline = outline_of(file, mark_of(stat), self._outline)
+            self._is_trusted = is_trusted
+        return self._outline
+
+    def _group(self, path: str) -> Group:
+        key = path.removeprefix(self.prefix)
+        with self._lock:
+            group = self._current(os.stat(self._file)).groups.get(key)
+        if group is None or key in self._superseded:
+            raise FileNotFoundError(path)
+        return group
+
+    def _covered_days(self, outline: Outline, logs: list[str]) -> set[str]:
+        """Older lines name no session. Transcripts expire oldest first, so a project's oldest one draws the line."""
+        days = {key: group for key, group in outline.groups.items() if group.project is not None}
+        if not days:
+            return set()
+        folders = {project: _folder_of(project or "") for project in {group.project for group in days.values()}}
+        wanted, starts = set(folders.values()), {}
+        oldest: dict[str, int] = {}
+        for path in logs:
+            folder, _, name = path.removeprefix(self._projects).partition(os.sep)
+            if (folder := folder[:_FOLDER_CHARS]) in wanted and os.sep not in name:
+                key = os.fsencode(f"{folder}/{name}")
+                if (start := outline.log_starts.get(key)) is None:
+                    from chatvault.sources.claude_code.prompts import start_of_log
+
+                    start = start_of_log(path)
+                starts[key] = start
+                if start:
+                    oldest[folder] = min(start, oldest.get(folder, start))
+        outline.log_starts = starts
+        return {
+            key
+            for key, group in days.items()
+            if (start := oldest.get(folders[group.project])) and start <= group.latest + _LEAD_MS
+        }
+
+
+def _version(group: Group) -> Version:
+    return Version(group.size, group.latest * 1_000_000, group.digest)
+
+
+def _folder_of(project: str) -> str:
+    return re.sub(r"[^A-Za-z0-9]", "-", project)[:_FOLDER_CHARS]

@@ -1,0 +1,138 @@
+"""Decodes `history.jsonl`: sorts its lines into sessions, and reads one of those as a conversation."""
+
+import copy
+import re
+import time
+from collections import defaultdict
+from contextlib import suppress
+from typing import BinaryIO
+
+from msgspec import msgpack
+from xxhash import xxh3_64, xxh3_64_hexdigest, xxh3_64_intdigest
+
+from chatvault.sources.base import Listing, Piece
+from chatvault.sources.claude_code.prompt_outline import LINE, Group, Outline
+from chatvault.sources.claude_code.state import PLATFORM
+from chatvault.sources.fields import Fields, fields_of, name_of, text_of
+from chatvault.sources.json_lines import decode_line
+from chatvault.sources.lines import read_lines
+from chatvault.sources.loose_json import encoding_of
+from chatvault.sources.recap import BARE_COMMAND
+from chatvault.sources.text import encodable
+from chatvault.sources.timestamps import parse_time
+from chatvault.sources.transcripts import AgentSource, Transcript
+
+# The group of lines that belong to nothing. Reading it reports them.
+_DAMAGED = "damaged lines"
+_SESSION_ID = re.compile(r"[\w-]{1,200}", re.ASCII)
+_CHUNK_BYTES = 1 << 20
+
+
+def outline_of(file: BinaryIO, mark: tuple[int, int, int], earlier: Outline | None) -> Outline:
+    """Goes on from `earlier` if the file still begins as it did then."""
+    if not (encoding := encoding_of(file.read(8))).startswith("utf-8"):
+        raise OSError(f"the file is in {encoding[:6].upper()}, but Claude Code writes UTF-8; convert it back")
+    outline, digest = Outline(mark), xxh3_64()
+    if earlier and (begun := _digest_of_start(file, earlier.offset)).intdigest() == earlier.digest:
+        outline, digest = copy.copy(earlier), begun
+        outline.mark, outline.groups = mark, {**earlier.groups}
+    added: defaultdict[str, bytearray] = defaultdict(bytearray)
+    for line, end, has_newline in read_lines(file, outline.offset):
+        records, fault = decode_line(line)
+        if fault and not has_newline:
+            break  # its writer may not have finished it
+        data = line or b""
+        owners = {key: (project, at) for key, project, at in map(_owner, records)}
+        for key, (project, at) in (owners or ({_DAMAGED: (None, 0)} if fault else {})).items():
+            if key not in added:
+                outline.groups[key] = copy.copy(outline.groups.get(key) or Group(project))
+            group = outline.groups[key]
+            group.size, group.latest = group.size + len(data), max(group.latest, at)
+            group.digest = xxh3_64_intdigest(data, group.digest)
+            added[key] += LINE.pack(outline.newlines + 1, outline.offset, len(data))
+        digest.update(data)
+        digest.update(b"\n" * has_newline)
+        outline.offset, outline.newlines = end, outline.newlines + has_newline
+    for key, lines in added.items():
+        outline.groups[key].lines += bytes(lines)
+    outline.digest = digest.intdigest()
+    return outline
+
+
+def start_of_log(path: str) -> int:
+    """The first time in a transcript, or 0. One that cannot be read is reported by its own reader."""
+    with suppress(OSError), open(path, "rb") as file:
+        for line, _, _ in read_lines(file, 0):
+            if start := next(filter(None, map(_time_of, decode_line(line)[0])), 0):
+                return start
+    return 0
+
+
+def read_prompts(file: BinaryIO, key: str, modified_at: int) -> Piece:
+    source = _Prompts("")
+    transcript = Transcript(source, modified_at)
+    source.fill(transcript, file, key)
+    piece = transcript.piece()
+    if piece.conversation:
+        # The replies are lost, so how it ended is unknown.
+        piece.conversation.prompts_only, piece.conversation.ending = True, None
+    return piece
+
+
+class _Prompts(AgentSource):
+    """For the builder only: `ClaudeCodeSource` finds the sessions."""
+
+    name = PLATFORM
+
+    def find(self) -> Listing:
+        return Listing()
+
+    def fill(self, transcript: Transcript, file: BinaryIO, path: str) -> None:
+        transcript.session.id = path
+        file.seek(0)
+        for transcript.line, line in msgpack.decode(file.read(), type=list[tuple[int, bytes]]):
+            records, fault = decode_line(line or None)
+            if fault:
+                transcript.report(fault)
+            for record in records:
+                if _owner(record)[0] == path:
+                    _add_prompt(transcript, record)
+
+
+def _add_prompt(transcript: Transcript, record: Fields) -> None:
+    if "display" not in record:
+        transcript.report("the line has no `display`, which holds the prompt")
+    typed = text_of(record.get("display"))
+    # A session of nothing but /resume or /exit is no conversation.
+    if typed.strip() and not BARE_COMMAND.fullmatch(typed):
+        transcript.begin(record.get("timestamp"))
+        transcript.session.cwd = transcript.session.cwd or name_of(record.get("project"))
+        pasted = map(fields_of, fields_of(record.get("pastedContents")).values())
+        texts = [text_of(paste.get("content")) for paste in pasted if paste.get("type") != "image"]
+        transcript.prompt("\n\n".join(filter(None, [typed, *texts])))
+
+
+def _owner(record: Fields) -> tuple[str, str | None, int]:
+    """The key of a line's group, the `Group.project`, and the line's time."""
+    at = _time_of(record)
+    if _SESSION_ID.fullmatch(session := name_of(record.get("sessionId"))):
+        return session, None, at
+    project = encodable(name_of(record.get("project")))
+    day = time.strftime("%Y%m%d", time.gmtime(max(at, 0) // 1000))
+    return f"prompts-{day}-{xxh3_64_hexdigest(project.encode())[:8]}", project, at
+
+
+def _time_of(record: Fields) -> int:
+    try:
+        return parse_time(str(record.get("timestamp")))
+    except ValueError:
+        return 0
+
+
+def _digest_of_start(file: BinaryIO, size: int) -> xxh3_64:
+    digest = xxh3_64()
+    file.seek(0)
+    while size and (chunk := file.read(min(size, _CHUNK_BYTES))):
+        digest.update(chunk)
+        size -= len(chunk)
+    return digest

@@ -11,13 +11,17 @@ from chatvault.model import Action, Outcome
 from chatvault.sources.agent_tools import Tools, command_line
 from chatvault.sources.base import Listing, Piece, Resume, Stat
 from chatvault.sources.families import FamilySource, SideFiles, folders_in
-from chatvault.sources.fields import Fields, fields_of, list_of, name_of, said_in, text_of, unpacked
+from chatvault.sources.fields import Fields, fields_of, list_of, name_of, text_of, unpacked
 from chatvault.sources.json_lines import LogSource, records_in
+from chatvault.sources.labels import keep_unknown
+from chatvault.sources.remembered import hash_of
 from chatvault.sources.transcripts import Picture, Transcript
 
 _EVENTS = "events.jsonl"
+_UNIQUE_ID_CHARS = 20
 _EXIT_CODE = re.compile(r"<[^<>\n]*exit code (-?\d+)>\s*\Z")
-_NAME = re.compile(r"^name:[ \t]*(.*(?:\n[ \t]+.*)*)", re.MULTILINE)
+_SETTING = re.compile(r"^(name|cwd):[ \t]*(.*(?:\n+[ \t]+.*)*)", re.MULTILINE)
+_NOTICES = ("system.notification", "session.info", "session.warning", "session.error", "skill.invoked")
 # The system prompt, and events that only repeat others.
 _LEFT_OUT = ("system.message", "_delta", "_partial_result", "_progress")
 
@@ -39,7 +43,7 @@ class CopilotCliSource(FamilySource, LogSource):
 
     def __init__(self, root: str) -> None:
         super().__init__(root)
-        self._names = SideFiles(_name_in)
+        self._workspaces = SideFiles(_settings_in)
 
     def files(self) -> Listing:
         top = os.path.join(self.root, "session-state")
@@ -62,15 +66,19 @@ class CopilotCliSource(FamilySource, LogSource):
         return list(sessions.values())
 
     def side_note(self, path: str) -> str:
-        return self._names[path.removesuffix(_EVENTS) + "workspace.yaml"] if path.endswith(_EVENTS) else ""
+        return "\n".join(self._workspace_of(path).values())
+
+    def _workspace_of(self, path: str) -> dict[str, str]:
+        return self._workspaces[path.removesuffix(_EVENTS) + "workspace.yaml"] if path.endswith(_EVENTS) else {}
 
     def describe(self, transcript: Transcript, path: str) -> None:
         # The place names the session: a fork's copy of the log may still begin with its origin's id.
-        transcript.session.id = _session_of(path)
-        transcript.session.title = self.side_note(path) or transcript.session.title
+        session, workspace = transcript.session, self._workspace_of(path)
+        session.id, session.title = _session_of(path), workspace.get("name") or session.title
+        session.cwd = session.cwd or workspace.get("cwd", "")
 
     def add(self, transcript: Transcript, record: Fields) -> None:
-        kind, data = name_of(record.get("type")), fields_of(unpacked(record.get("data")))
+        kind, data = name_of(record.get("type")).strip().lower(), fields_of(unpacked(record.get("data")))
         event_id, by_subagent = name_of(record.get("id")), bool(record.get("agentId"))
         transcript.begin(record.get("timestamp"), event_id and f"{event_id} {record.get('timestamp')}")
         if not by_subagent:
@@ -82,15 +90,15 @@ class CopilotCliSource(FamilySource, LogSource):
         elif kind == "user.message":
             _add_prompt(transcript, data)
         elif kind == "assistant.message":
-            transcript.thinking(text_of(data.get("reasoningText")))
+            _add_thinking(transcript, text_of(data.get("reasoningText")))
             transcript.reply(text_of(data.get("content")))
             for request in map(fields_of, list_of(data.get("toolRequests"))):
-                self._add_call(transcript, request, name_of(request.get("name")))
+                self._add_call(transcript, request, name_of(request.get("name")), record.get("timestamp"))
         elif kind == "assistant.reasoning":
-            transcript.thinking(text_of(data.get("content")))
+            _add_thinking(transcript, text_of(data.get("content")))
         elif kind == "tool.execution_start":
             if transcript.open_call(name_of(data.get("toolCallId"))) is None:
-                self._add_call(transcript, data, name_of(data.get("toolName")))
+                self._add_call(transcript, data, name_of(data.get("toolName")), record.get("timestamp"))
         elif kind == "tool.user_requested":
             arguments = unpacked(data.get("arguments"))
             command = command_line(fields_of(arguments).get("command")) or text_of(arguments)
@@ -99,22 +107,27 @@ class CopilotCliSource(FamilySource, LogSource):
             self._add_result(transcript, data)
         elif kind == "session.compaction_complete":
             transcript.summary(text_of(data.get("summaryContent")))
+        elif kind in _NOTICES:
+            transcript.context(text_of(data.get("content") or data.get("message")))
         elif not kind.endswith(_LEFT_OUT):
-            transcript.context(said_in(data or record))
+            keep_unknown(transcript, data or record)
 
     def _pieces(self, transcript: Transcript, file: BinaryIO, path: str, resume: Resume | None) -> Iterator[Piece]:
         for other in () if resume else self.earlier(path):
-            with open(other, "rb") as opened:
+            with transcript.reading(other), open(other, "rb") as opened:
                 for record in records_in(opened, transcript):
                     self.add(transcript, record)
-            transcript.state.newlines, transcript.unfinished_line = 0, None
         yield from super()._pieces(transcript, file, path, resume)
 
-    def _add_call(self, transcript: Transcript, request: Fields, name: str) -> None:
+    def _add_call(self, transcript: Transcript, request: Fields, name: str, time: object) -> None:
         arguments = unpacked(request.get("arguments"))
         if name == "str_replace_editor":  # older versions have one tool for viewing, creating and editing
             name = name_of(fields_of(arguments).get("command")) or name
-        transcript.call(name_of(request.get("toolCallId")), name, arguments)
+        call_id = name_of(request.get("toolCallId"))
+        if len(call_id) >= _UNIQUE_ID_CHARS:
+            # A request and its start are then one message, even where a migrated log repeats both.
+            transcript.begin(time, call_id)
+        transcript.call(call_id, name, arguments)
 
     def _add_result(self, transcript: Transcript, data: Fields) -> None:
         call_id, result, error = name_of(data.get("toolCallId")), data.get("result"), data.get("error")
@@ -144,6 +157,13 @@ def _note_session(transcript: Transcript, kind: str, data: Fields) -> None:
             session.model = model
 
 
+def _add_thinking(transcript: Transcript, text: str) -> None:
+    """Some versions write it as an event of its own and again with the reply."""
+    if text and transcript.session.notes.get("thought") != (digest := hash_of(text)):
+        transcript.session.notes["thought"] = digest
+        transcript.thinking(text)
+
+
 def _add_prompt(transcript: Transcript, data: Fields) -> None:
     attachments = list(map(fields_of, list_of(data.get("attachments"))))
     images = [
@@ -162,15 +182,20 @@ def _session_of(path: str) -> str:
     return os.path.basename(folder) if name == _EVENTS else name.removesuffix(".jsonl")
 
 
-def _name_in(workspace: bytes) -> str:
-    """The one value that is wanted of a flat YAML file, in any of the ways that a text is written there."""
-    found = _NAME.search(workspace.decode("utf-8-sig", "replace").replace("\r", ""))
-    name = found[1].strip() if found else ""
-    if name.startswith(("|", ">")):
-        return name.partition("\n")[2]
-    if name.startswith("'"):
-        return name[1:-1].replace("''", "'")
+def _settings_in(workspace: bytes) -> dict[str, str]:
+    """The two values that are wanted of a flat YAML file."""
+    text = workspace.decode("utf-8-sig", "replace").replace("\r", "")
+    return {key: _scalar(written.strip()) for key, written in _SETTING.findall(text)}
+
+
+def _scalar(written: str) -> str:
+    if written.startswith(("|", ">")):
+        return written.partition("\n")[2].strip()
+    if written.startswith("'"):
+        return written[1:-1].replace("''", "'")
+    if not written.startswith('"'):
+        return "" if written in ("null", "~") else written
     try:
-        return str(json.loads(name, strict=False)) if name.startswith('"') else "" if name in ("null", "~") else name
+        return str(json.loads(written, strict=False))
     except ValueError:
-        return name.strip('"')
+        return written.strip('"')

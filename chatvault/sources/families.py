@@ -7,14 +7,12 @@ from abc import abstractmethod
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from xxhash import xxh32_intdigest
-
 from chatvault.sources.base import Listing, Stat, Version, walk
+from chatvault.sources.remembered import Remembered, hash_of, mark_of
 from chatvault.sources.transcripts import AgentSource
 
 _Value = TypeVar("_Value")
 _TRUSTED_SECONDS = 1.0
-_MAX_SIDE_FILE_BYTES = 64 << 20
 
 
 class FamilySource(AgentSource):
@@ -65,9 +63,9 @@ class FamilySource(AgentSource):
         note = self.side_note(path)
         if not note and not earlier:
             return stat
-        others = _digest([(other, _signature(other)) for other in earlier]) if earlier else 0
+        others = hash_of([(other, _mark(other)) for other in earlier]) if earlier else 0
         # Another inode has the log read from its start, which a new title does not call for.
-        return Version(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns + _digest(note) + others, stat.st_ino + others)
+        return Version(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns + hash_of(note) + others, stat.st_ino + others)
 
 
 def folders_in(top: str, wants_file: Callable[[str], bool] = lambda _: False) -> tuple[list[str], Listing]:
@@ -86,32 +84,17 @@ class SideFiles(Generic[_Value]):
 
     def __init__(self, parse: Callable[[bytes], _Value]) -> None:
         self._parse = parse
-        self._known: dict[str, tuple[tuple[int, ...], _Value]] = {}
+        self._known = Remembered(parse)
 
     def __getitem__(self, path: str) -> _Value:
-        signature, known = _signature(path), self._known.get(path)
-        if known is None or known[0] != signature:
-            known = self._known[path] = signature, self._parse(_content(path))
-        return known[1]
+        try:
+            return self._known.of(path) if os.path.isfile(path) else self._parse(b"")
+        except OSError:
+            return self._parse(b"")
 
 
-def _content(path: str) -> bytes:
+def _mark(path: str) -> tuple[int, ...]:
     try:
-        if not os.path.isfile(path):
-            return b""
-        with open(path, "rb") as file:
-            return file.read(_MAX_SIDE_FILE_BYTES)
-    except OSError:
-        return b""
-
-
-def _signature(path: str) -> tuple[int, ...]:
-    try:
-        stat = os.stat(path)
+        return mark_of(os.stat(path))
     except OSError:
         return ()
-    return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
-
-
-def _digest(value: object) -> int:
-    return xxh32_intdigest(ascii(value).encode())

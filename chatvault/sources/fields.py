@@ -33,11 +33,6 @@ def text_of(value: object) -> str:
     return value if isinstance(value, str) else "\n".join(values_in(value, _NOT_FOR_READING))
 
 
-def said_in(record: Fields) -> str:
-    """The text of a record whose type is not known, if it looks like a message."""
-    return text_of([record.get(key) for key in ("text", "content", "message", "summary")])
-
-
 def unpacked(value: object) -> Any:
     """The object or list that a string holds as JSON. Any other value is returned as it is."""
     if not isinstance(value, str) or not value.lstrip().startswith(("{", "[")):

@@ -10,16 +10,24 @@ from chatvault.model import Action, Outcome
 from chatvault.sources.agent_tools import Tools
 from chatvault.sources.base import Listing, Stat, walk
 from chatvault.sources.families import FamilySource, SideFiles, folders_in
-from chatvault.sources.fields import Fields, fields_of, list_of, name_of, said_in, text_of, unpacked
+from chatvault.sources.fields import Fields, fields_of, list_of, name_of, text_of, unpacked
+from chatvault.sources.json_files import document_in
 from chatvault.sources.json_lines import records_in
+from chatvault.sources.labels import label_of
 from chatvault.sources.lines import MAX_LINE_BYTES
-from chatvault.sources.loose_json import decode_text, encoding_of, parse_exactly
+from chatvault.sources.loose_json import encoding_of
 from chatvault.sources.transcripts import Picture, Transcript
 
 _CHATS = f"{os.sep}chats{os.sep}"
 _SESSION_ID = re.compile(rb'"sessionId"\s*:\s*"([^"]+)"')
 _WORKSPACE = re.compile(r"Workspace Directories:\**\s*- ([^\n]+)|working in the directory: ([^\n]+)")
-_EXIT_CODE = re.compile(r"^Exit Code: (-?\d+)$", re.MULTILINE)
+_EXIT_CODE = re.compile(
+    r"^Exit Code: (-?\d+)(?:\n(?:Signal|Background PIDs|Process Group PGID): .*)*\s*\Z", re.MULTILINE
+)
+_SHELL_ESCAPE = re.compile(
+    r"I ran the following shell command:\s*```sh\n(.*?)\n```\s*This produced the following result:\s*```\n", re.DOTALL
+)
+_TYPES = ("user", "gemini", "info", "warning", "error")
 _FILES_FOLLOW = "--- Content from referenced files ---"
 _ACKNOWLEDGEMENT = "Got it. Thanks for the additional context!"
 
@@ -58,7 +66,7 @@ class GeminiCliSource(FamilySource):
         """A resume can start a further file, and a project's folder is copied when it gets a short name."""
         alike: dict[str, list[str]] = {}
         for path in files:
-            alike.setdefault(os.path.splitext(path)[0][-8:], []).append(path)
+            alike.setdefault(os.path.splitext(path)[0].rpartition("-")[2], []).append(path)
         sessions: dict[tuple[str, bytes], list[str]] = {}
         for short_id, paths in alike.items():
             paths.sort(key=lambda path: (os.path.basename(path), files[path].st_mtime_ns, path))
@@ -77,11 +85,8 @@ class GeminiCliSource(FamilySource):
     def fill(self, transcript: Transcript, file: BinaryIO, path: str) -> None:
         replay = _Replay()
         for other in self.earlier(path):
-            try:
-                with open(other, "rb") as opened:
-                    replay.take_file(opened, other, transcript)
-            except Unreadable as error:
-                transcript.report(f"{os.path.basename(other)}, an earlier file of this chat: {error}")
+            with transcript.reading(other), open(other, "rb") as opened:
+                replay.take_file(opened, other, transcript)
         replay.take_file(file, path, transcript)
         session, fields = transcript.session, replay.fields
         session.id = name_of(fields.get("sessionId")) or os.path.splitext(os.path.basename(path))[0]
@@ -90,7 +95,8 @@ class GeminiCliSource(FamilySource):
         transcript.note_time(fields.get("startTime"))
         transcript.note_time(fields.get("lastUpdated"))
         answered: set[str] = set()
-        for message in replay.messages.values():
+        for key, message in replay.messages.items():
+            transcript.line = replay.lines.get(key)
             _add_message(transcript, message, answered)
 
 
@@ -100,16 +106,17 @@ class _Replay:
     def __init__(self) -> None:
         self.fields: Fields = {}
         self.messages: dict[object, Fields] = {}
+        self.lines: dict[object, int | None] = {}
 
     def take_file(self, file: BinaryIO, path: str, transcript: Transcript) -> None:
-        for record in records_in(file, transcript) if path.endswith("l") else [_whole_chat(file)]:
+        for record in records_in(file, transcript) if path.endswith("l") else [_whole_chat(file, transcript)]:
             if "$set" in record or "sessionId" in record or "messages" in record:
                 update = fields_of(record.get("$set", record))
                 self._take_list(list_of(update.pop("messages", None)))
                 self.fields |= update
             elif "$rewindTo" not in record:
                 key = name_of(record.get("id")) or len(self.messages)
-                self.messages[key] = self.messages.get(key, {}) | record
+                self.messages[key], self.lines[key] = self.messages.get(key, {}) | record, transcript.line
 
     def _take_list(self, messages: list[object]) -> None:
         """A new list repeats what is known, often cut short or, after a compaction, under new ids."""
@@ -141,7 +148,8 @@ def _gist(message: Fields) -> str:
 
 
 def _add_message(transcript: Transcript, message: Fields, answered: set[str]) -> None:
-    kind, parts, text = name_of(message.get("type")), _parts(message), _spoken(message)
+    kind = label_of(transcript, "type", message.get("type") or "none", _TYPES)
+    parts, text = _parts(message), _spoken(message)
     time, message_id = message.get("timestamp"), name_of(message.get("id"))
     # The id alone will not do: the opening message has the same one in every chat.
     transcript.begin(time, f"{message_id} {time}" if message_id and time else "")
@@ -150,7 +158,11 @@ def _add_message(transcript: Transcript, message: Fields, answered: set[str]) ->
         for inline in (fields_of(part.get("inlineData")) for part in parts)
         if (mime := name_of(inline.get("mimeType"))).startswith("image/")
     ]
-    if kind == "user":
+    shown = _spoken({"content": message.get("displayContent")})
+    if kind == "user" and shown and not text.startswith(shown):  # a command, and what it was expanded to
+        transcript.prompt(shown, images)
+        transcript.context(text)
+    elif kind == "user":
         _add_user_text(transcript, text, images)
     elif kind == "gemini":
         transcript.session.model = name_of(message.get("model")) or transcript.session.model
@@ -161,9 +173,9 @@ def _add_message(transcript: Transcript, message: Fields, answered: set[str]) ->
         transcript.thinking(
             "\n\n".join(thoughts or [text_of(part.get("text")) for part in parts if part.get("thought")])
         )
-        transcript.reply("" if text == _ACKNOWLEDGEMENT else text, images)
+        (transcript.context if text == _ACKNOWLEDGEMENT else transcript.reply)(text, images)
     else:
-        transcript.context(text or said_in(message), images)
+        transcript.context(text or text_of([message.get("text"), message.get("message")]), images)
     calls = list_of(message.get("toolCalls")) or [part["functionCall"] for part in parts if "functionCall" in part]
     for call in map(fields_of, calls):
         call_id = name_of(call.get("id"))
@@ -189,6 +201,11 @@ def _add_user_text(transcript: Transcript, text: str, images: list[Picture]) -> 
     elif start.startswith(("<state_snapshot>", "<scratchpad>")) and "</state_snapshot>" in text:
         transcript.summary(text)
         return
+    elif escape := _SHELL_ESCAPE.match(text):
+        output = text[escape.end() :].removesuffix("```").rstrip()
+        transcript.shell_escape("", "run_shell_command", escape[1])
+        transcript.result("", output, Outcome.FAILED if output.startswith("Command exited with code") else Outcome.OK)
+        return
     typed, marker, files = text.partition(_FILES_FOLLOW)
     transcript.prompt(typed.rstrip() if marker else typed, images)
     transcript.context(files)
@@ -210,17 +227,12 @@ def _add_result(transcript: Transcript, call_id: str, result: object, status: ob
     transcript.result(call_id, text, outcome)
 
 
-def _whole_chat(file: BinaryIO) -> Fields:
+def _whole_chat(file: BinaryIO, transcript: Transcript) -> Fields:
     file.seek(0)
     data = file.read(MAX_LINE_BYTES + 1)
     if len(data) > MAX_LINE_BYTES:
         raise Unreadable(f"the file is over {MAX_LINE_BYTES >> 20} MB")
-    try:
-        text = decode_text(data)
-        if isinstance(chat := unpacked(text), str):
-            parse_exactly(text)  # which names the fault
-    except ValueError as error:
-        raise Unreadable(str(error)) from None
+    chat = document_in(data, transcript.report)
     if not isinstance(chat, dict) or "messages" not in chat:
         raise Unreadable("the file is not a chat: it has no `messages`")
     return chat

@@ -2,7 +2,7 @@
 
 from collections.abc import Container
 
-from chatvault.sources.fields import name_of
+from chatvault.sources.fields import Fields, name_of, text_of
 from chatvault.sources.transcripts import Transcript
 
 ROLES = ("user", "assistant", "system", "tool")
@@ -14,3 +14,10 @@ def label_of(transcript: Transcript, what: str, written: object, known: Containe
     if label and label not in known:
         transcript.report(f"text with an unknown {what} was kept as context")
     return label
+
+
+def keep_unknown(transcript: Transcript, record: Fields) -> None:
+    """For a format with many kinds of bookkeeping: an unknown record matters only if it looks like a message."""
+    if text := text_of([record.get(key) for key in ("text", "content", "message")]):
+        transcript.report("text with an unknown type was kept as context")
+        transcript.context(text)

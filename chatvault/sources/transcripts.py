@@ -1,9 +1,11 @@
 """Builds a conversation from what any agent's reader finds: numbering, call pairs, title, times and fingerprint."""
 
+import os
 import shlex
 from abc import abstractmethod
 from base64 import b64encode
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, BinaryIO, ClassVar, NamedTuple
 
 from msgspec import Struct, field, msgpack
@@ -67,6 +69,7 @@ class Transcript:
         self.unfinished_line: int | None = None
         self.wanted_images: dict[tuple[int, ...], bytes] = {}  # by locator; filled in as they are met
         self._source = source
+        self._other_file = ""
         self._modified_at = modified_at
         self._seen = set(resume.origins) if resume else set()
         self._messages: list[Message] = []
@@ -101,7 +104,23 @@ class Transcript:
         return time
 
     def report(self, reason: str) -> None:
-        self._problems.append(Problem(reason, self.line))
+        if self._other_file:
+            reason = f"{self._other_file}, line {self.line}: {reason}" if self.line else f"{self._other_file}: {reason}"
+        self._problems.append(Problem(reason, None if self._other_file else self.line))
+
+    @contextmanager
+    def reading(self, path: str) -> Iterator[None]:
+        """While an earlier file of the conversation is read: its faults carry its name, and spoil nothing else."""
+        self._other_file = encodable(os.path.basename(path))
+        try:
+            yield
+        except Unreadable as error:
+            self.line = None
+            self.report(str(error))
+        if self.unfinished_line is not None:
+            self.line = self.unfinished_line
+            self.report("the line is cut short")
+        self._other_file, self.line, self.unfinished_line, self.state.newlines = "", None, None, 0
 
     def prompt(self, text: str, images: Sequence[Picture] = ()) -> None:
         """What the person typed or, in a subagent's session, what its parent asked of it."""

@@ -15,6 +15,8 @@ from chatvault.sources.json_lines import PIECE_BYTES, LogSource, decode_line, re
 from chatvault.sources.transcripts import Transcript
 
 _PACKED = ".zst"
+_MAX_RATIO = 1000
+_ALWAYS_UNPACKED_BYTES = 16 << 20
 _NAME = re.compile(r"rollout-(?:\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d-)?([^_]*)(_.*)?\.jsonl(?:\.zst)?", re.DOTALL)
 
 
@@ -62,11 +64,11 @@ class CodexSource(FamilySource, LogSource):
             # Of the copies of one rollout, the last is the plain and longest one.
             rollouts = {_rollout_of(other): other for other in (*earlier, path)}
             for other in list(rollouts.values())[:-1]:
-                with open(other, "rb") as opened:
+                with transcript.reading(other), open(other, "rb") as opened:
                     yield from self._whole(transcript, opened, other)
-            transcript.state.newlines, transcript.unfinished_line = 0, None
         if path.endswith(_PACKED):
             yield from self._whole(transcript, file, path)
+            yield transcript.piece()
         else:
             yield from super()._pieces(transcript, file, path, resume)
 
@@ -82,7 +84,6 @@ class CodexSource(FamilySource, LogSource):
                 self.describe(transcript, path)
                 yield transcript.piece()
         self.describe(transcript, path)
-        yield transcript.piece()
 
 
 class _Unpacked:
@@ -115,10 +116,12 @@ class _Unpacked:
                 frame = frame or zstandard.ZstdDecompressor().decompressobj()
                 if chunk := frame.decompress(packed):
                     yield chunk
+                if self._position > max(_MAX_RATIO * self._packed.tell(), _ALWAYS_UNPACKED_BYTES):
+                    raise zstandard.ZstdError(f"it unpacks to over {_MAX_RATIO} times its size")
                 frame, rest = (None, frame.unused_data) if frame.eof else (frame, b"")
             fault = "it is cut short" if frame else None
         except zstandard.ZstdError as error:
-            fault = str(error)
+            fault = f"it is damaged ({error})"
         if fault and not self._position and not self._transcript.state.message_count:
             raise Unreadable(f"the file cannot be unpacked: {fault}")
         if fault:

@@ -21,11 +21,12 @@ _STRING = r""""(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+'|`(?:[^`\\]++|\\.)*+`"""
 _SCRIPT_STRING = re.compile(rf"""(\b(?:cmd|command)\s*:\s*|["'](?:cmd|command)["']\s*:\s*)?({_STRING})""", re.DOTALL)
 _ESCAPE = re.compile(r"\\([nt\"'`\\$])")
 _HEADER = re.compile(
-    r"(?:(?:Chunk ID|Wall time|Exit code|Process (?:exited|running)|Original token count|Total output lines"
+    r"(?:(?:Chunk ID|Wall time|Duration|Exit code|Process (?:exited|running)|Original token count|Total output lines"
     r"|Script (?:completed|failed|running|terminated))\b[^\n]*(?:\n|\Z))+(?:Output:\n?)?"
 )
 _EXIT_CODE = re.compile(r"^(?:Process exited with code|Exit code:?) (-?\d{1,10})$", re.MULTILINE)
 _REFUSAL = re.compile(r"(?:[\w ]{1,30}[ :]+)?(?:rejected|aborted) by (?:the )?user|aborted\Z")
+_SCRIPT_REFUSAL = re.compile(r"\s*Script error:\s*(?:approval policy|[^\n]{0,200}rejected by user)")
 _FAILURE = re.compile(
     r"apply_patch verification failed|failed (?:in sandbox|to parse function arguments)|execution error"
     r"|unsupported (?:custom tool )?call|(?:exec_command|write_stdin) failed|patch rejected|command timed out"
@@ -55,6 +56,8 @@ def read_output(output: str) -> tuple[str, Outcome]:
         output, code = text_of(wrapped.get("output")), str(fields_of(wrapped["metadata"]).get("exit_code") or 0)
     elif header := _HEADER.match(output):
         output, failed = output[header.end() :], "Script failed" in header[0]
+        if failed and _SCRIPT_REFUSAL.match(output):
+            return output, Outcome.REFUSED
         code = exited[1] if (exited := _EXIT_CODE.search(header[0])) else code
     elif _REFUSAL.match(output):
         return output, Outcome.REFUSED

@@ -52,6 +52,20 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
         return [title for title in dict.fromkeys((self.conversation.title, self.conversation.local_title)) if title]
 
 
+class Item(msgspec.Struct, array_like=True, gc=False):
+    """What the inventory shows. It is stored apart from the entry, because scans keep a copy in memory."""
+
+    id: str
+    platform: str
+    title: str
+    fingerprint: str
+
+
+def _item(entry: Entry) -> bytes:
+    found = entry.conversation
+    return msgspec.msgpack.encode(Item(found.id, found.platform, found.title, found.fingerprint)) if found else b""
+
+
 class Column(IntEnum):
     """The numbers by which entries are found, filtered and sorted without being decoded."""
 
@@ -79,6 +93,7 @@ class Flag(IntFlag):
     TITLES_OTHERS = 32
     BORROWED_TITLE = 64
     DOCUMENT = 128
+    PROMPTS_ONLY = 256
 
 
 def key_for(data: bytes) -> int:
@@ -97,6 +112,7 @@ def _numbers(entry: Entry) -> tuple[int, ...]:
         bool(found.titles_for_records),
         entry.stand_in_title is not None,
         found.is_document,
+        found.prompts_only,
     )
     return (
         entry.serial,
@@ -109,7 +125,7 @@ def _numbers(entry: Entry) -> tuple[int, ...]:
         entry.message_count,
         key_for(found.id.encode()),
         key_for(found.parent_id.encode()) if found.parent_id else 0,
-        key_for(msgspec.msgpack.encode((found.id, found.platform, found.title, found.fingerprint))),
+        key_for(_item(entry)),
         found.updated_at if found.started_at is None else found.started_at,
         found.updated_at,
     )
@@ -132,12 +148,14 @@ def write_entries(sections: SectionWriter, entries: list[Entry]) -> None:
         (entry.serial, point) for entry in entries if entry.conversation for point in entry.conversation.fork_points
     ]
     sections.add("entries.fork_points", np.array(points, np.uint64))
-    records = BlockWriter(block_size=4096)
-    records.extend([msgspec.msgpack.encode(entry) for entry in entries])
-    records.write(sections, "entries")
+    for name, encode in (("entries", msgspec.msgpack.encode), ("items", _item)):
+        records = BlockWriter(block_size=4096)
+        records.extend([encode(entry) for entry in entries])
+        records.write(sections, name)
 
 
 decode_entry = msgspec.msgpack.Decoder(Entry).decode
+decode_item = msgspec.msgpack.Decoder(Item).decode
 
 
 class EntryReader:
@@ -151,9 +169,9 @@ class EntryReader:
         return BlockReader.open(self._sections, "entries")
 
     @cached_property
-    def detached_records(self) -> BlockReader:
+    def detached_items(self) -> BlockReader:
         """For inventory scans, which outlive the segment. All scans share this one copy."""
-        return self.records.copy()
+        return BlockReader.open(self._sections, "items").copy()
 
     @property
     def fork_points(self) -> Array:

@@ -84,8 +84,10 @@ class Table:
         rows = self.flagged(Flag.LISTED).nonzero()[0]
         if changes(np.sort(self[Column.ID_KEY][rows])).all():
             return {}
-        later_and_longer = -self[Column.MESSAGE_COUNT][rows], -self[Column.UPDATED_AT][rows]
-        rows = rows[np.lexsort([self[Column.PATH_KEY][rows], *later_and_longer, self[Column.ID_KEY][rows]])]
+        # The last key decides first: a transcript beats its bare prompts, then the later wins, then the longer.
+        keys = [self[Column.PATH_KEY], -self[Column.MESSAGE_COUNT], -self[Column.UPDATED_AT]]
+        keys += self.flagged(Flag.PROMPTS_ONLY), self[Column.ID_KEY]
+        rows = rows[np.lexsort([key[rows] for key in keys])]
         first = changes(self[Column.ID_KEY][rows])
         winners = rows[first][first.cumsum() - 1]
         return dict(zip(rows[~first].tolist(), winners[~first].tolist(), strict=True))

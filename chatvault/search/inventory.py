@@ -1,11 +1,10 @@
-"""A frozen list of all conversations. It keeps their compressed records and lets go of the index."""
+"""A frozen list of all conversations. It keeps their compressed items and lets go of the index."""
 
 import numpy as np
 from xxhash import xxh3_64_hexdigest
 
-from chatvault.index.entries import Column, decode_entry
+from chatvault.index.entries import Column, Item, decode_item
 from chatvault.index.snapshot import Snapshot
-from chatvault.model import Conversation
 
 
 class Inventory:
@@ -15,15 +14,14 @@ class Inventory:
         table = snapshot.table
         rows = np.array(sorted(table.visible.nonzero()[0].tolist(), key=table.texts("id").__getitem__), np.int64)
         self._homes, self._places = table.homes[rows], table.places[rows]
-        self._records = [segment.entries.detached_records for segment in snapshot.segments]
+        self._records = [segment.entries.detached_items for segment in snapshot.segments]
         self.digest = xxh3_64_hexdigest(table[Column.ITEM_KEY][rows].tobytes())
 
     def __len__(self) -> int:
         return len(self._homes)
 
-    def page(self, start: int, limit: int) -> list[Conversation]:
+    def page(self, start: int, limit: int) -> list[Item]:
         places = zip(
             self._homes[start : start + limit].tolist(), self._places[start : start + limit].tolist(), strict=True
         )
-        entries = (decode_entry(self._records[home].read(place)) for home, place in places)
-        return [entry.conversation for entry in entries if entry.conversation]
+        return [decode_item(self._records[home].read(place)) for home, place in places]

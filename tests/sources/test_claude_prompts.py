@@ -72,8 +72,9 @@ def test_k2_prompts_stand_in_only_while_the_transcript_is_gone(home, history, va
     assert found(vault, "zeppelin") == []
 
 
-def test_k2_a_transcript_in_an_added_folder_wins_without_a_note(tmp_path, history, vault):
-    append(history, line("zeppelin", "a"))
+@pytest.mark.parametrize("last_prompt", [START, START + DAY], ids=["whole", "copied before the last prompt"])
+def test_k2_a_transcript_in_an_added_folder_wins_without_a_note(tmp_path, history, vault, last_prompt):
+    append(history, line("zeppelin", "a", at=last_prompt))
     write_log(tmp_path, "a", user("zeppelin"), assistant("An airship", at=moment(START + 5000)))
     assert chatvault("sources", "add", "claude-code", str(tmp_path / ".claude")).returncode == 0
     reply = vault.search_conversations("zeppelin")

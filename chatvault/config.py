@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any, Literal, get_args
 
@@ -56,14 +57,22 @@ def load_settings(**given: object) -> Settings:
     values.setdefault("sources", () if "corpus_dir" in values else None)
     values.setdefault("corpus_dir", os.path.join(home_folder(), "corpus"))
     if "cache_dir" not in values:
-        from platformdirs import user_cache_dir
-
-        values["cache_dir"] = user_cache_dir("chatvault", appauthor=False)
+        values["cache_dir"] = _default_cache_folder()
     return Settings(**values)
 
 
 def home_folder() -> str:
     return os.path.join(os.path.expanduser("~"), ".chatvault")
+
+
+def _default_cache_folder() -> str:
+    platform: str = sys.platform
+    if platform == "linux":  # importing platformdirs would take a twentieth of a command-line search
+        base = os.environ.get("XDG_CACHE_HOME", "")
+        return os.path.join(base if os.path.isabs(base) else os.path.expanduser("~/.cache"), "chatvault")
+    from platformdirs import user_cache_dir
+
+    return user_cache_dir("chatvault", appauthor=False)
 
 
 def _read_file(path: str) -> dict[str, object]:

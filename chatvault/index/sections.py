@@ -28,21 +28,25 @@ _contents_decoder = msgspec.msgpack.Decoder(dict[str, _Section])
 
 class SectionWriter:
     def __init__(self) -> None:
-        self._pieces: list[Any] = []
-        self._contents: dict[str, _Section] = {}
-        self._size = 0
+        self._arrays: dict[str, Array] = {}
 
     def add(self, name: str, values: Array | bytes) -> None:
-        array = np.frombuffer(values, np.uint8) if isinstance(values, bytes) else np.ascontiguousarray(values)
-        data = array.reshape(-1).view(np.uint8).data
-        padding = bytes(-len(data) % _ALIGNMENT)
-        self._contents[name] = _Section(self._size, len(data), array.dtype.str, xxh3_64_intdigest(data))
-        self._pieces += data, padding
-        self._size += len(data) + len(padding)
+        self._arrays[name] = (
+            np.frombuffer(values, np.uint8) if isinstance(values, bytes) else np.ascontiguousarray(values)
+        )
 
     def finish(self) -> bytes:
-        contents = msgspec.msgpack.encode(self._contents)
-        return b"".join([*self._pieces, contents, _FOOTER.pack(len(contents), xxh3_64_intdigest(contents))])
+        pieces: list[Any] = []
+        sections, size = {}, 0
+        # Largest first. The small ones are those that every process reads, and so they share a few pages at the end.
+        for name, array in sorted(self._arrays.items(), key=lambda item: -item[1].nbytes):
+            data = array.reshape(-1).view(np.uint8).data
+            padding = bytes(-len(data) % _ALIGNMENT)
+            sections[name] = _Section(size, len(data), array.dtype.str, xxh3_64_intdigest(data))
+            pieces += data, padding
+            size += len(data) + len(padding)
+        contents = msgspec.msgpack.encode(sections)
+        return b"".join([*pieces, contents, _FOOTER.pack(len(contents), xxh3_64_intdigest(contents))])
 
 
 class SectionReader:

@@ -132,6 +132,7 @@ class Updater:
                         with ledger.mutex:
                             if epoch != ledger.epoch:
                                 return False
+                            schedule.start(ledger.numbered)  # so that the worker does not wait for the commit
                             ledger.check()
                             ledger.add(report, segment)
                             del segment

@@ -18,6 +18,8 @@ from chatvault.ingest.batches import read_batch
 from chatvault.ingest.jobs import Job, Report
 
 _MAX_WORKERS = 6
+# Left to itself, glibc comes to keep a segment's large arrays on its heap, which then grows from batch to batch.
+_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "MALLOC_MMAP_THRESHOLD_": "5000000", "MALLOC_TRIM_THRESHOLD_": "20000000"}
 _START = "import sys; sys.path[:] = sys.argv[1:]; from chatvault.ingest.workers import serve; serve()"
 
 
@@ -74,7 +76,7 @@ class Pool:
             [sys.executable, "-c", _START, *map(os.path.abspath, sys.path)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+            env=os.environ | _ENVIRONMENT,
         )
         self._all.append(process)
         return process

@@ -15,15 +15,16 @@ _WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday".split()  
 _NUMBERS = {"a": 1, "one": 1, "two": 2, "three": 3, "four": 4, "five": 5, "six": 6, "a couple of": 2, "a few": 3}
 _UNIT_DAYS = {"day": 1, "week": 7, "month": 30, "year": 365}
 _YEARS_BACK = 10
+_SIGNS = (*(month[:3] for month in _MONTHS), *_UNIT_DAYS, "morning", "night", "19", "20")
 
 _MONTH = "|".join(f"{name}|{name[:3]}" for name in _MONTHS) + "|sept"
 _DAY = r"(?:[12]?\d|0\d|3[01])(?:st|nd|rd|th)?"
-_NAMED = re.compile(
+_NAMED = (
     rf"\b(?P<lead>(?:in|on|during|from|since|last|of|early|late|mid|around)[ -])?(?:(?P<before>{_DAY}) (?:of )?)?"
     rf"(?P<month>{_MONTH})\b(?: (?P<after>{_DAY})\b)?(?:,? ?(?:of )?(?P<year>(?:19|20)\d\d)\b)?"
 )
-_ISO = re.compile(r"\b(?:in|on|from|since|around) ((?:19|20)\d\d)(?:-(\d\d)(?:-(\d\d))?)?\b")
-_RELATIVE = re.compile(
+_ISO = r"\b(?:in|on|from|since|around) ((?:19|20)\d\d)(?:-(\d\d)(?:-(\d\d))?)?\b"
+_RELATIVE = (
     r"\b(?:(?P<word>today|yesterday|this morning|last night)"
     r"|(?P<which>this|the last|last|past) (?P<span>week|month|year)"
     rf"|(?:last|past) (?P<many>\d{{1,3}}|{'|'.join(_NUMBERS)}|few) (?P<units>day|week|month|year)s"
@@ -48,6 +49,9 @@ class Period(NamedTuple):
 
 def find_period(query: str, today: date) -> Period | None:
     text = " ".join(query.lower().split())
+    # Compiling the patterns takes milliseconds, which a query without any sign of a time should not pay.
+    if not any(sign in text for sign in _SIGNS):
+        return None
     for words, days in _mentions(text, today):
         if days and f"since {words.removeprefix('since ')}" in text:
             words, days = f"since {words.removeprefix('since ')}", [(days[0][0], max(today, days[0][1]))]
@@ -57,7 +61,7 @@ def find_period(query: str, today: date) -> Period | None:
 
 
 def _mentions(text: str, today: date) -> Iterator[tuple[str, list[tuple[date, date]]]]:
-    for found in _NAMED.finditer(text):
+    for found in re.finditer(_NAMED, text):
         day = found["before"] or found["after"]
         # "may" and "march" are verbs too, and "dec" is an instruction.
         if found["lead"] or found["year"] or (day and found["month"] in _MONTHS and found["month"] != "may"):
@@ -67,9 +71,9 @@ def _mentions(text: str, today: date) -> Iterator[tuple[str, list[tuple[date, da
                 span for year in years for span in _calendar(year, month, int(day.rstrip("stndrh")) if day else None)
             ]
             yield found[0], [span for span in spans if found["year"] or span[0] <= today]
-    for found in _RELATIVE.finditer(text):
+    for found in re.finditer(_RELATIVE, text):
         yield found[0], [_relative(found, today)]
-    for found in _ISO.finditer(text):
+    for found in re.finditer(_ISO, text):
         yield found[0], _calendar(int(found[1]), *(int(part) if part else None for part in (found[2], found[3])))
 
 

@@ -109,8 +109,6 @@ def _parse(words: list[str]) -> argparse.Namespace:
         from chatvault.cli.serving import define_tool
 
         define_tool(parser, name)
-    if name != "bench":
+    if name != "bench":  # it sets up a vault of its own
         _add_settings(parser)
-    elif vars(before):
-        raise UsageError("bench sets up a vault of its own, and takes no settings")
     return parser.parse_args(rest, before)

@@ -83,9 +83,8 @@ def unfinished(view: View) -> Iterator[Trouble]:
 def index_notes(standing: Standing) -> list[str]:
     notes = []
     if standing.coverage is not None:
-        notes.append(
-            f"Indexing is {int(standing.coverage * 100)}% done, newest first. Ask again for a complete answer."
-        )
+        percent = min(99, int(standing.coverage * 100))
+        notes.append(f"Indexing is {percent}% done, newest first. Ask again for a complete answer.")
     if standing.cache_error:
         notes.append(f"The index cache cannot be written ({standing.cache_error}), so the index is kept in memory.")
     return notes

@@ -51,9 +51,6 @@ class Lists(NamedTuple):
     starts: Array  # in the plain arrays
     counts: Array  # there; 0 for a common word
 
-    def where(self, mask: Array) -> "Lists":
-        return Lists(self.rows.where(mask), self.starts.compress(mask), self.counts.compress(mask))
-
 
 class Tallies(NamedTuple):
     sizes: Array  # of each tally

@@ -32,6 +32,10 @@ class Listing(Struct):
     # Folders or files that could not be looked at, with the reason. What they held is not taken as deleted.
     failures: dict[str, str] = {}
 
+    def include(self, other: "Listing") -> None:
+        self.files.update(other.files)
+        self.failures.update(other.failures)
+
 
 class Resume(Struct):
     """Where an earlier read of a log stopped."""

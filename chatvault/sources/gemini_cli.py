@@ -57,9 +57,7 @@ class GeminiCliSource(FamilySource):
     def files(self) -> Listing:
         projects, listing = folders_in(os.path.join(self.root, "tmp"))
         for project in projects:
-            found = walk(os.path.join(project, "chats"), _is_chat, lambda _: True)
-            listing.files.update(found.files)
-            listing.failures.update(found.failures)
+            listing.include(walk(os.path.join(project, "chats"), _is_chat, lambda _: True))
         return listing
 
     def families(self, files: dict[str, Stat]) -> list[list[str]]:

@@ -31,9 +31,7 @@ def find_plans(root: str) -> Listing:
     except (ValueError, RecursionError):
         listing.failures[settings] = "plansDirectory cannot be read: the file is not JSON"
     for folder in {os.path.realpath(folder): folder for folder in reversed(folders)}.values():
-        found = walk(folder, is_plan, lambda _: False)
-        listing.files.update(found.files)
-        listing.failures.update(found.failures)
+        listing.include(walk(folder, is_plan, lambda _: False))
     return listing
 
 

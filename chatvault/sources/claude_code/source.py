@@ -24,12 +24,9 @@ class ClaudeCodeSource(Source):
     def find(self) -> Listing:
         listing = Listing()
         for folder in ("projects", "conversations"):
-            found = walk(os.path.join(self.root, folder), _is_log, lambda name: name != OUTPUT_FOLDER)
-            listing.files.update(found.files)
-            listing.failures.update(found.failures)
+            listing.include(walk(os.path.join(self.root, folder), _is_log, lambda name: name != OUTPUT_FOLDER))
         for found in (self._history.find(listing.files, self.cache_dir), find_plans(self.root)):
-            listing.files.update(found.files)
-            listing.failures.update(found.failures)
+            listing.include(found)
         return listing
 
     def stat(self, path: str) -> Stat:

@@ -33,9 +33,9 @@ class CodexSource(FamilySource, LogSource):
     def files(self) -> Listing:
         listing = Listing()
         for folder in ("sessions", "archived_sessions"):
-            found = walk(os.path.join(self.root, folder), lambda name: bool(_NAME.fullmatch(name)), lambda _: True)
-            listing.files.update(found.files)
-            listing.failures.update(found.failures)
+            listing.include(
+                walk(os.path.join(self.root, folder), lambda name: bool(_NAME.fullmatch(name)), lambda _: True)
+            )
         return listing
 
     def families(self, files: dict[str, Stat]) -> list[list[str]]:

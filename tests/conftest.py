@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from chatvault import Vault
+
 SAMPLES = Path(os.environ.get("SAMPLES_DIR") or Path(__file__).resolve().parents[2] / "shared" / "samples")
 _OVERRIDES = (
     "CHATVAULT_",
@@ -40,3 +42,15 @@ def samples():
 @pytest.fixture
 def anyio_backend():
     return "asyncio"
+
+
+@pytest.fixture
+def corpus(home):
+    return home / ".chatvault" / "corpus"
+
+
+@pytest.fixture
+def vault():
+    """The default vault of the scratch home: its corpus and its Claude Code logs."""
+    with Vault() as opened:
+        yield opened

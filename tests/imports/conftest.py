@@ -6,11 +6,6 @@ from chatvault.cli.main import main
 
 
 @pytest.fixture
-def corpus(home):
-    return home / ".chatvault" / "corpus"
-
-
-@pytest.fixture
 def cli(capsys, monkeypatch):
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
 

@@ -29,12 +29,6 @@ def file(tmp_path, home):
     return project / NAME
 
 
-@pytest.fixture
-def vault():
-    with Vault() as opened:
-        yield opened
-
-
 def sessions(vault):
     listed = vault.list_conversations(platform="aider", order="oldest_first")["conversations"]
     return [vault.get_conversation(found["id"]) for found in listed]

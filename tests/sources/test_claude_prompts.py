@@ -6,7 +6,6 @@ import pytest
 from databases import START, age
 from histories import append, assistant, chatvault, found, log_bytes, user, write_log
 
-from chatvault import Vault
 from chatvault.sources.claude_code import ClaudeCodeSource, prompts
 
 DAY = 86_400_000
@@ -39,12 +38,6 @@ def spy(monkeypatch, name):
 def history(home):
     (home / ".claude").mkdir()
     return home / ".claude" / "history.jsonl"
-
-
-@pytest.fixture
-def vault():
-    with Vault() as opened:
-        yield opened
 
 
 def test_k2_prompts_without_a_transcript_are_found_and_marked(history, vault):

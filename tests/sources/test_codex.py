@@ -8,7 +8,6 @@ import zstandard
 from histories import found
 from readings import outcomes, read_all, said
 
-from chatvault import Vault
 from chatvault.calls.touches import touches_of
 from chatvault.model import Kind
 from chatvault.sources.codex import CodexSource
@@ -67,12 +66,6 @@ def read(root, write):
         return read_all("codex", root)[f"codex:{A}"]
 
     return read
-
-
-@pytest.fixture
-def vault():
-    with Vault() as opened:
-        yield opened
 
 
 def pack(path, damage=lambda data: data):

@@ -4,7 +4,6 @@ from pathlib import Path
 import pytest
 from histories import chatvault
 
-from chatvault import Vault
 from chatvault.sources.formats import FORMATS
 
 
@@ -13,12 +12,6 @@ def folder():
     made = Path(FORMATS["copilot-vscode"].roots()[0], "workspaceStorage", "abc", "chatSessions")
     made.mkdir(parents=True)
     return made
-
-
-@pytest.fixture
-def vault():
-    with Vault() as opened:
-        yield opened
 
 
 def request(text, *parts, **more):

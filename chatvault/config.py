@@ -19,6 +19,7 @@ class Settings(Struct, frozen=True):
     corpus_dir: str
     sources: tuple[str, ...] | None  # besides the corpus; None is every source there is
     cache_dir: str | None  # None keeps the index in memory
+    archive_dir: str
     read_only: bool = False
     max_bytes: int = 8000
     half_life_days: float = 90.0
@@ -26,6 +27,13 @@ class Settings(Struct, frozen=True):
     semantic: bool | None = None  # None searches by meaning if the extra and a model are there
     semantic_model: str | None = None  # None is the fetched one
     tools: ToolSet = "all"  # which an MCP server offers
+    exclude_projects: tuple[str, ...] = ()  # folders; nothing of a conversation in or below one is kept
+    token: str | None = None  # for HTTP
+    allowed_hosts: tuple[str, ...] = ()  # names under which an HTTP server may be reached, besides loopback's
+    recorder_folders: tuple[str, ...] = ()  # where a remote caller may have the recorder write
+    opensearch_url: str | None = None
+    opensearch_index: str = "chatvault"
+    reveal: bool = False  # only a person's flag sets it, so that no client's environment can
 
     def require_writable(self, action: str) -> None:
         if self.read_only:
@@ -56,6 +64,7 @@ def load_settings(**given: object) -> Settings:
     # Whoever serves one folder must not also serve their own history by surprise.
     values.setdefault("sources", () if "corpus_dir" in values else None)
     values.setdefault("corpus_dir", os.path.join(home_folder(), "corpus"))
+    values.setdefault("archive_dir", os.path.join(home_folder(), "archive"))
     if "cache_dir" not in values:
         values["cache_dir"] = _default_cache_folder()
     return Settings(**values)
@@ -89,9 +98,17 @@ def _read_file(path: str) -> dict[str, object]:
     # A misspelt `read_only` must not pass in silence.
     if unknown := sorted(stored.keys() - _PARSERS.keys()):
         raise VaultError(f"{path}: unknown setting {unknown[0]!r}. The settings are: {', '.join(_PARSERS)}")
-    for name in ("corpus_dir", "semantic_model", "cache_dir"):
-        if isinstance(folder := stored.get(name), str) and folder.lower() not in ("", "off"):
-            stored[name] = os.path.join(os.path.dirname(path), os.path.expanduser(folder))
+
+    def beside_file(folder: object) -> object:
+        if isinstance(folder, str) and folder.lower() not in ("", "off"):
+            return os.path.join(os.path.dirname(path), os.path.expanduser(folder))
+        return folder
+
+    for name in stored.keys() & {"corpus_dir", "semantic_model", "cache_dir", "archive_dir"}:
+        stored[name] = beside_file(stored[name])
+    for name in stored.keys() & {"exclude_projects", "recorder_folders"}:
+        folders = stored[name]
+        stored[name] = [beside_file(folder) for folder in (folders if isinstance(folders, list) else [folders])]
     return stored
 
 
@@ -99,6 +116,26 @@ def _folder(value: object) -> str:
     if not isinstance(value, str | os.PathLike) or not os.fspath(value) or "\0" in os.fspath(value):
         raise ValueError("a folder's path")
     return os.path.abspath(os.path.expanduser(value))
+
+
+def _folders(value: object) -> tuple[str, ...]:
+    items = value.split(os.pathsep) if isinstance(value, str) else value
+    if not isinstance(items, Iterable):
+        raise ValueError("a list of folders")
+    return tuple(_folder(item) for item in items if item != "")
+
+
+def _names(value: object) -> tuple[str, ...]:
+    items = value.split(",") if isinstance(value, str) else value
+    if not isinstance(items, list | tuple) or not all(isinstance(item, str) for item in items):
+        raise ValueError("a list of names")
+    return tuple(item.strip().lower() for item in items if item.strip())
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise ValueError("a text")
+    return value.strip()
 
 
 def _cache_folder(value: object) -> str | None:
@@ -163,5 +200,12 @@ _PARSERS: dict[str, Callable[[object], object]] = {
     "semantic": _switch_or_auto,
     "semantic_model": _folder,
     "tools": _one_of(get_args(ToolSet)),
+    "archive_dir": _folder,
+    "exclude_projects": _folders,
+    "token": _text,
+    "allowed_hosts": _names,
+    "recorder_folders": _folders,
+    "opensearch_url": _text,
+    "opensearch_index": _text,
 }
 SETTING_NAMES = tuple(_PARSERS)

@@ -109,6 +109,8 @@ class Conversation(Struct, omit_defaults=True, gc=False):
     changed_files: tuple[str, ...] = ()  # the last few, latest first; relative to `cwd` if inside it
     is_document: bool = False  # a plan: it is searched on its own, and not counted or listed as a conversation
     prompts_only: bool = False  # the transcript is gone, and only what the person typed is left
+    archived: bool = False  # read from the archive, because its source is gone or no longer holds all of it
+    as_saved: bool = False  # a corpus file that the owner saved, whose secrets are not masked
     # A transcript's hash chain before the title closes it; set only while the title is a mere stand-in.
     untitled_chain: str | None = None
     # Titles that this file holds for whichever conversation has the record: (`fingerprints.record_key`, title).

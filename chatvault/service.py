@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
+from chatvault.callers import OWNER, Caller
 from chatvault.config import Settings
 from chatvault.errors import CacheDamaged, VaultError
 from chatvault.index.segment import Segment
@@ -77,7 +78,7 @@ class Service:
         job = Job(standing.snapshot, is_whole=standing.coverage is None)
         return Inquiry(self._embedder, job, self._vector_patience, is_demanded(self.settings))
 
-    def run(self, name: str, given: Mapping[str, object]) -> object:
+    def run(self, name: str, given: Mapping[str, object], caller: Caller = OWNER) -> object:
         """A tool's result struct. Safe to call from several threads."""
         tool = tool_named(name)
         if tool.effect is not Effect.READS:
@@ -86,7 +87,7 @@ class Service:
         for _ in range(_ATTEMPTS):
             heals = self.keeper.heals
             try:
-                return self._attempt(tool, arguments)
+                return self._attempt(tool, arguments, caller)
             except CacheDamaged:
                 # A tool that writes has done all its reading before, so nothing is written twice.
                 self.keeper.heal(heals)
@@ -97,7 +98,7 @@ class Service:
             "Check the disk, or set CHATVAULT_CACHE_DIR to another folder or to off."
         )
 
-    def _attempt(self, tool: Tool, arguments: Arguments) -> object:
+    def _attempt(self, tool: Tool, arguments: Arguments, caller: Caller) -> object:
         used: list[Segment] = []
 
         def look() -> tuple[Standing, View]:
@@ -109,7 +110,8 @@ class Service:
 
         max_bytes = arguments.max_bytes or self._max_bytes
         try:
-            return tool.run(Context(self.settings, self.keeper, self._scans, look, max_bytes, self._inquire), arguments)
+            context = Context(self.settings, caller, self.keeper, self._scans, look, max_bytes, self._inquire)
+            return tool.run(context, arguments)
         finally:
             # Whatever came of a file that changed during the call, result or error, is void.
             if tool.effect is Effect.READS:

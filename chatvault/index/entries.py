@@ -94,6 +94,8 @@ class Flag(IntFlag):
     BORROWED_TITLE = 64
     DOCUMENT = 128
     PROMPTS_ONLY = 256
+    ARCHIVED = 512
+    AS_SAVED = 1024
 
 
 def key_for(data: bytes) -> int:
@@ -113,6 +115,8 @@ def _numbers(entry: Entry) -> tuple[int, ...]:
         entry.stand_in_title is not None,
         found.is_document,
         found.prompts_only,
+        found.archived,
+        found.as_saved,
     )
     return (
         entry.serial,

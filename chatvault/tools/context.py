@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
+from chatvault.callers import Caller
 from chatvault.config import Settings
 from chatvault.errors import VaultError
 from chatvault.ingest.keeper import Keeper, Standing
@@ -25,6 +26,7 @@ class Context:
     def __init__(
         self,
         settings: Settings,
+        caller: Caller,
         keeper: Keeper,
         scans: Scans,
         look: Callable[[], tuple[Standing, View]],
@@ -32,6 +34,7 @@ class Context:
         inquire: Callable[[Standing], "Inquiry | None"],
     ) -> None:
         self.settings, self.keeper, self.scans, self.max_bytes = settings, keeper, scans, max_bytes
+        self.caller = caller
         self._look, self._inquire = look, inquire
 
     @cached_property

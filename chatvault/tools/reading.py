@@ -59,6 +59,7 @@ class ShownConversation(Record, kw_only=True):
     model: str | None = None
     parent_id: str | None = None
     prompts_only: bool = False
+    archived: bool = False
     subagents: list[str] = []
     resume_command: str | None = None
     content_fingerprint: str
@@ -144,6 +145,7 @@ class _Reader:
             model=found.model,
             parent_id=found.parent_id,
             prompts_only=found.prompts_only,
+            archived=found.archived,
             subagents=self.subagents[:_LISTED_SUBAGENTS],
             resume_command=found.resume_command,
             content_fingerprint=found.fingerprint,

@@ -74,6 +74,7 @@ class Result(Record, kw_only=True):
     project: str | None = None
     parent_id: str | None = None
     prompts_only: bool = False
+    archived: bool = False
     also_in: list[str] = []
     also_in_total: int | None = None  # if there are more than are listed
     score: float
@@ -186,6 +187,7 @@ def _result(
         project=found.project,
         parent_id=found.parent_id,
         prompts_only=found.prompts_only,
+        archived=found.archived,
         also_in=[context.view.conversation(row).id for row in match.copies[:_LISTED_COPIES]],
         also_in_total=len(match.copies) if len(match.copies) > _LISTED_COPIES else None,
         score=float(f"{match.score:.7g}" if match.score.is_integer() else f"{match.score:.4g}"),

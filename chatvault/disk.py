@@ -1,4 +1,4 @@
-"""The calls by which chatvault changes the disk. Call them as `disk.write(…)`: tests put failing ones in their place."""
+"""The calls by which chatvault changes the disk. Call them as `disk.write(…)`, so that tests can make them fail."""
 
 import os
 

@@ -45,6 +45,11 @@ def parse_exactly(text: str) -> Any:
         raise ValueError("the JSON is nested too deeply") from None
 
 
+def parse_exactly_at(text: str, start: int) -> tuple[Any, int]:
+    """The value that begins at `start` in a text that `parse_exactly` took, and where it ends."""
+    return _EXACT.raw_decode(text, start)
+
+
 def describe(error: json.JSONDecodeError) -> str:
     return f"not valid JSON at line {error.lineno}, column {error.colno} ({error.msg.removesuffix(' at')})"
 

@@ -1,41 +1,152 @@
-"""Appends to `memories.json`, which people also edit by hand."""
+"""Reads and changes `memories.json`, which people also edit by hand."""
 
-import json
+import hashlib
 import os
 import uuid
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import msgspec
 
-from chatvault.errors import VaultError
+from chatvault.errors import Unreadable, VaultError, quoted
 from chatvault.sources.corpus.source import MEMORIES_FILE
-from chatvault.sources.loose_json import decode_text, parse_exactly
+from chatvault.sources.loose_json import Number, decode_text, parse_exactly
 from chatvault.sources.text import encodable
+from chatvault.store.appending import open_plain
 from chatvault.store.files import locked_folder, write_file
+from chatvault.store.splicing import Span, parts_of, with_field, with_item, without_item
 from chatvault.times import now_ms, to_iso
+
+MAX_CHARACTERS = 100_000
+_NAMED_IDS = 5
 
 
 class Memory(msgspec.Struct, rename="camel"):
     id: str
     text: str
     enabled: bool
+    created_at: str | None  # a person may leave it out
+
+
+class NewMemory(Memory):
     created_at: str
 
 
-def add_memory(folder: str, text: str) -> Memory:
+class Memories(NamedTuple):
+    memories: list[Memory]  # in the file's order
+    notes: list[str]
+
+    @property
+    def enabled(self) -> list[Memory]:
+        return [memory for memory in self.memories if memory.enabled]
+
+
+class _Entry(NamedTuple):
+    memory: Memory
+    span: Span
+    has_id: bool
+
+
+def read_memories(folder: str) -> Memories:
+    items = parts_of(_read_array(os.path.join(folder, MEMORIES_FILE), "Mend"))
+    memories = [entry.memory for entry in _entries(items)]
+    odd = len(items) - len(memories)
+    return Memories(memories, [f"{MEMORIES_FILE}: entries without a `text` are left out ({odd})."] if odd else [])
+
+
+def find_memory(folder: str, prefix: str) -> Memory:
+    return _named(_entries(parts_of(_read_array(os.path.join(folder, MEMORIES_FILE), "Mend"))), prefix).memory
+
+
+def add_memory(folder: str, text: str) -> NewMemory:
     """The memory starts disabled: only a person can enable it."""
-    if not text.strip():
-        raise VaultError(f"text: expected something to remember, got {text!r}")
-    path = os.path.join(folder, MEMORIES_FILE)
+    text, path = _checked(text), os.path.join(folder, MEMORIES_FILE)
     with locked_folder(folder):
-        memory = Memory(str(uuid.uuid4()), encodable(text), False, to_iso(now_ms()))
-        write_file(path, _appended(_read_array(path), memory).encode())
+        memory = NewMemory(str(uuid.uuid4()), text, False, to_iso(now_ms()))
+        write_file(path, with_item(_read_array(path), msgspec.to_builtins(memory)).encode())
     return memory
 
 
-def _read_array(path: str) -> str:
+def enable_memories(folder: str, prefixes: Iterable[str]) -> list[Memory]:
+    return _change(folder, prefixes, {"enabled": True})
+
+
+def disable_memories(folder: str, prefixes: Iterable[str]) -> list[Memory]:
+    return _change(folder, prefixes, {"enabled": False})
+
+
+def edit_memory(folder: str, prefix: str, text: str) -> Memory:
+    return _change(folder, [prefix], {"text": _checked(text)})[0]
+
+
+def delete_memories(folder: str, prefixes: Iterable[str]) -> list[Memory]:
+    return _change(folder, prefixes, None)
+
+
+def _change(folder: str, prefixes: Iterable[str], fields: dict[str, object] | None) -> list[Memory]:
+    """Set fields in all the named entries or, if a name fails, in none. Without fields, the entries are deleted."""
+    path = os.path.join(folder, MEMORIES_FILE)
+    with locked_folder(folder):
+        array = before = _read_array(path)
+        entries = _entries(parts_of(array))
+        chosen = {entry.span.start: entry for entry in (_named(entries, prefix) for prefix in prefixes)}
+        # From the end, so that the places of the others stay true.
+        for start in sorted(chosen, reverse=True):
+            memory, span, has_id = chosen[start]
+            if fields is None:
+                array = without_item(array, span)
+                continue
+            record = array[start : span.end]
+            # A made-up id follows from the text, and has to outlast an edit.
+            for key, value in (fields if has_id else fields | {"id": memory.id}).items():
+                record = with_field(record, key, value)
+            array = array[:start] + record + array[span.end :]
+        if array != before:
+            write_file(path, array.encode())
+    return [msgspec.structs.replace(entry.memory, **fields or {}) for entry in chosen.values()]
+
+
+def _checked(text: str) -> str:
+    if not text.strip():
+        raise VaultError(f"text: expected something to remember, got {quoted(text)}")
+    if len(text) > MAX_CHARACTERS:
+        raise VaultError(f"text: expected at most {MAX_CHARACTERS:,} characters, got {len(text):,}")
+    return encodable(text)
+
+
+def _entries(items: list[Span]) -> list[_Entry]:
+    entries: dict[str, _Entry] = {}
+    last_made_up: dict[str, str] = {}
+    for item in items:
+        fields = item.value
+        if not isinstance(fields, dict) or not isinstance(fields.get("text"), str):
+            continue
+        text, written, created = encodable(fields["text"]), fields.get("id"), fields.get("createdAt")
+        name = encodable(str(written)) if isinstance(written, str | Number) else ""
+        # An entry that was typed or copied by hand has no id of its own, and still needs a name.
+        has_id = bool(name) and name not in entries
+        while not name or name in entries:
+            name = last_made_up[text] = hashlib.sha256((last_made_up.get(text, "") + text).encode()).hexdigest()[:32]
+        created_at = encodable(created) if isinstance(created, str) else None
+        entries[name] = _Entry(Memory(name, text, fields.get("enabled") is True, created_at), item, has_id)
+    return list(entries.values())
+
+
+def _named(entries: list[_Entry], prefix: str) -> _Entry:
+    found = [entry for entry in entries if prefix and entry.memory.id.startswith(prefix)]
+    found = [entry for entry in found if entry.memory.id == prefix] or found
+    if not found:
+        raise VaultError(f"No memory has the id {quoted(prefix)}. `chatvault memory list` shows the ids.")
+    if len(found) > 1:
+        ids = ", ".join(quoted(entry.memory.id) for entry in found[:_NAMED_IDS])
+        raise VaultError(f"{len(found)} memories have an id that starts with {quoted(prefix)}, such as {ids}.")
+    return found[0]
+
+
+def _read_array(path: str, advice: str = "Nothing was saved; mend") -> str:
     """The file's text, checked to be a JSON array."""
     try:
-        with open(path, "rb") as file:
+        with open_plain(os.path.realpath(path), "r") as file:
             text = decode_text(file.read())
         if not text.strip():
             return "[]"
@@ -45,17 +156,9 @@ def _read_array(path: str) -> str:
             raise ValueError(f"expected an array at line {line}, column {column}")
     except FileNotFoundError:
         return "[]"
-    except OSError as error:
-        raise VaultError(f"{path} cannot be read: {error.strerror or error}. Nothing was saved.") from None
+    except (OSError, Unreadable) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise VaultError(f"{path} cannot be read: {cause}. {advice} that and try again.") from None
     except ValueError as error:
-        raise VaultError(f"{path}: {error}. Nothing was saved; mend the file and try again.") from None
+        raise VaultError(f"{path}: {error}. {advice} the file and try again.") from None
     return text
-
-
-def _appended(array: str, memory: Memory) -> str:
-    """Splices the entry in, which leaves the others exactly as they were typed."""
-    entries = array.rstrip().removesuffix("]").rstrip()
-    entry = json.dumps([msgspec.to_builtins(memory)], ensure_ascii=False, indent=2).removeprefix("[") + "\n"
-    if "\r\n" in array:
-        entry = entry.replace("\n", "\r\n")
-    return entries + ("" if entries.lstrip() == "[" else ",") + entry

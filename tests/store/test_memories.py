@@ -5,7 +5,8 @@ import sys
 import pytest
 
 from chatvault.errors import VaultError
-from chatvault.store.memories import add_memory
+from chatvault.store import memories
+from chatvault.store.memories import add_memory, read_memories
 
 
 @pytest.mark.parametrize("before", [None, b"", b" [ ]\n", "[]".encode("utf-16")])
@@ -35,8 +36,14 @@ def test_other_entries_stay_as_typed(tmp_path):
 def test_k5_a_broken_file_is_named_and_left_alone(tmp_path, broken, place):
     path = tmp_path / "memories.json"
     path.write_bytes(broken)
-    with pytest.raises(VaultError, match=rf"memories\.json: .*{place}"):
-        add_memory(str(tmp_path), "b")
+    for use in (
+        read_memories,
+        lambda folder: add_memory(folder, "b"),
+        lambda folder: memories.enable_memories(folder, ["a"]),
+        lambda folder: memories.delete_memories(folder, ["a"]),
+    ):
+        with pytest.raises(VaultError, match=rf"memories\.json: .*{place}"):
+            use(str(tmp_path))
     assert path.read_bytes() == broken
 
 
@@ -53,3 +60,59 @@ def test_p2_concurrent_writers_lose_nothing(tmp_path):
     writers = [subprocess.Popen([sys.executable, "-c", script, str(tmp_path), str(n)]) for n in range(5)]
     assert [writer.wait() for writer in writers] == [0] * 5
     assert len({memory["text"] for memory in json.loads((tmp_path / "memories.json").read_bytes())}) == 25
+
+
+TYPED = (
+    '[ {"id":"ab1","text":"first, ]", "enabled":"true", "weight":1.10},\r\n'
+    ' "note", {"id": "odd"},\r\n'
+    ' {"id":"ab","enabled":false,"text":"second","enabled":1} ]\r\n'
+)
+
+
+@pytest.fixture
+def typed(tmp_path):
+    path = tmp_path / "memories.json"
+    path.write_bytes(TYPED.encode())
+    return path
+
+
+def test_only_a_literal_true_enables_and_odd_entries_are_counted(typed):
+    stored = read_memories(str(typed.parent))
+    assert [(memory.id, memory.enabled) for memory in stored.memories] == [("ab1", False), ("ab", False)]
+    assert "(2)" in stored.notes[0]
+
+
+def test_a_change_touches_only_its_own_place(typed):
+    folder = str(typed.parent)
+    assert [memory.enabled for memory in memories.enable_memories(folder, ["ab1", "ab", "ab1"])] == [True, True]
+    expected = TYPED.replace('"true"', "true").replace("false", "true").replace(":1}", ":true}")
+    assert typed.read_bytes().decode() == expected
+    memories.edit_memory(folder, "ab", 'Zürich"}')
+    assert typed.read_bytes().decode() == expected.replace("second", 'Zürich\\"}')
+
+
+@pytest.mark.parametrize("doomed", ["a", "b", "c", "ab", "bc", "ca", "abc"])
+def test_deleting_leaves_a_valid_array_of_the_others(tmp_path, doomed):
+    entries = [{"id": name, "text": name} for name in "abc"]
+    (tmp_path / "memories.json").write_text(json.dumps(entries, indent=2))
+    assert [memory.id for memory in memories.delete_memories(str(tmp_path), doomed)] == list(doomed)
+    assert json.loads((tmp_path / "memories.json").read_text()) == [e for e in entries if e["id"] not in doomed]
+
+
+@pytest.mark.parametrize(("prefix", "cause"), [("a", "2 memories"), ("odd", "No memory"), ("", "No memory")])
+def test_one_bad_id_changes_nothing(typed, prefix, cause):
+    with pytest.raises(VaultError, match=cause):
+        memories.delete_memories(str(typed.parent), ["ab1", prefix])
+    assert typed.read_bytes().decode() == TYPED
+
+
+def test_entries_without_an_id_of_their_own_are_changed_singly_and_keep_their_name(tmp_path):
+    folder = str(tmp_path)
+    entries = [{"text": "same"}, {"text": "same"}, {"id": 7, "text": "one"}, {"id": 7, "text": "its copy"}]
+    (tmp_path / "memories.json").write_text(json.dumps(entries))
+    ids = [memory.id for memory in read_memories(folder).memories]
+    memories.enable_memories(folder, [ids[1], ids[2]])
+    memories.edit_memory(folder, ids[3], "changed")
+    assert [(memory.id, memory.text, memory.enabled) for memory in read_memories(folder).memories] == list(
+        zip(ids, ["same", "same", "one", "changed"], [False, True, True, False], strict=True)
+    )

@@ -104,7 +104,7 @@ class Service:
         def look() -> tuple[Standing, View]:
             standing, view = self.keeper.standing(self._auto_refresh), self._view
             if view is None or view.snapshot is not standing.snapshot:
-                view = self._view = View(standing.snapshot)
+                view = self._view = View(standing.snapshot, self.settings.reveal)
             used.extend(standing.snapshot.segments)
             return standing, view
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 
 from chatvault.cli.rendering import plural
-from chatvault.cli.running import add_filters, settings_of
+from chatvault.cli.running import add_filters, add_reveal, settings_of
 from chatvault.cli.terminal import ProgressBar, safe, safe_json, warn
 from chatvault.errors import VaultError
 from chatvault.exports.choosing import Chooser
@@ -29,6 +29,7 @@ def define(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--format", choices=["markdown", "json"], default="markdown", help="json imports back")
     parser.add_argument("-o", "--output", metavar="DIR", help="a file for each conversation; default standard output")
     parser.add_argument("--overwrite", action="store_true", help="replace files in DIR that differ")
+    add_reveal(parser)
 
     def run(options: argparse.Namespace) -> int:
         choices = {name: value for name in _CHOICES if (value := getattr(options, name)) is not None}

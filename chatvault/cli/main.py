@@ -106,9 +106,11 @@ def _parse(words: list[str]) -> argparse.Namespace:
         parser.description = command.summary
         getattr(import_module(f"chatvault.{module}"), function)(parser)
     else:
+        from chatvault.cli.running import add_reveal
         from chatvault.cli.serving import define_tool
 
         define_tool(parser, name)
+        add_reveal(parser)
     if name != "bench":  # it sets up a vault of its own
         _add_settings(parser)
     return parser.parse_args(rest, before)

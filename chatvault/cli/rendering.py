@@ -108,7 +108,7 @@ def _index_size(result: Json) -> None:
 def heading(found: Json, *details: str) -> None:
     print(styled(one_line(found.get("localTitle") or found["title"]) or "(untitled)", "bold"))
     place = found.get("project") or found["platform"]
-    remains = ["prompts only"] if found.get("promptsOnly") else []
+    remains = [mark for field, mark in (("promptsOnly", "prompts only"), ("archived", "archived")) if found.get(field)]
     facts = one_line(" · ".join([local_time(found["updatedAt"]), place, *details, *remains]))
     print(f"  {styled(one_line(found['id']), 'id')}  {styled(facts, 'dim')}")
 

@@ -12,6 +12,11 @@ from chatvault.config import SETTING_NAMES, Settings, load_settings
 
 Render = Callable[[dict[str, Any]], None]
 Amend = Callable[[argparse.Namespace], dict[str, Any]]
+_NO_ARGUMENTS = (*SETTING_NAMES, "run", "json", "reveal")
+
+
+def add_reveal(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--reveal", action="store_true", help="show secrets instead of masking them")
 
 
 def add_scope(parser: argparse.ArgumentParser) -> None:
@@ -38,7 +43,7 @@ def runs_tool(
     """Options are named after the tool's arguments, and pass straight through unless `amend` says otherwise."""
 
     def run(options: argparse.Namespace) -> None:
-        given = {name: value for name, value in vars(options).items() if name not in (*SETTING_NAMES, "run", "json")}
+        given = {name: value for name, value in vars(options).items() if name not in _NO_ARGUMENTS}
         given |= amend(options) if amend else {}
         arguments = {
             name: " ".join(value) if isinstance(value, list) else value
@@ -48,11 +53,13 @@ def runs_tool(
         call_tool(options, tool, arguments, None if options.json else render, refresh)
 
     parser.add_argument("--json", action="store_true", help="print the tool's JSON result")
+    add_reveal(parser)
     parser.set_defaults(run=run)
 
 
 def settings_of(options: argparse.Namespace) -> Settings:
-    return load_settings(**{name: getattr(options, name, None) for name in SETTING_NAMES})
+    settings = load_settings(**{name: getattr(options, name, None) for name in SETTING_NAMES})
+    return msgspec.structs.replace(settings, reveal=getattr(options, "reveal", False))
 
 
 def call_tool(

@@ -12,6 +12,7 @@ from chatvault.sources.corpus.document import read_document
 from chatvault.sources.formats import CORPUS
 from chatvault.store.importing import with_read_messages
 from chatvault.store.json_text import from_json
+from chatvault.store.masks import masked_fields
 from chatvault.store.weaving import Fields
 from chatvault.times import to_iso
 
@@ -29,7 +30,7 @@ class Chooser:
     def __init__(self, service: Service) -> None:
         self.notes: dict[str, None] = {}
         self._service = service
-        self._view = View(service.keeper.standing(refresh=True).snapshot)
+        self._view = View(service.keeper.standing(refresh=True).snapshot, service.settings.reveal)
 
     def named(self, ids: list[str]) -> list[str]:
         return list(dict.fromkeys(self._view.conversation(self._view.resolve(given)).id for given in ids))
@@ -51,7 +52,8 @@ class Chooser:
     def fields(self, conversation_id: str) -> Fields:
         row = self._view.resolve(conversation_id)
         if self._view.entry(row).source == CORPUS:
-            return _stored(self._view.path(row))
+            fields = _stored(self._view.path(row))
+            return masked_fields(fields) if self._view.screen.masks(row) else fields
         shown = self._call("get_conversation", {"id": conversation_id})
         self.notes |= dict.fromkeys(f"{conversation_id}: {note}" for note in shown.get("notes", ()))
         kept = ("id", "platform", "title", "localTitle", "updatedAt", "project", "branch", "model", "parentId")

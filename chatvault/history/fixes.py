@@ -10,7 +10,7 @@ from chatvault.history.folders import in_same_folder
 from chatvault.history.sessions import Sessions
 from chatvault.history.uses import FAILED, OK
 from chatvault.model import Action, Kind, ToolCall
-from chatvault.search.view import StoredMessage
+from chatvault.search.screen import StoredMessage
 
 _MAX_RERUNS = 50
 _MAX_RETRIES = 10

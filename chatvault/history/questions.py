@@ -20,10 +20,10 @@ from chatvault.history.sessions import Sessions
 from chatvault.history.summaries import Focus, describe_session, summarise
 from chatvault.index.arrays import Array
 from chatvault.index.entries import Column
-from chatvault.index.snapshot import Snapshot
 from chatvault.search.filters import allowed_rows
 from chatvault.search.ordering import best_first
 from chatvault.search.request import Filters
+from chatvault.search.screen import Screen
 from chatvault.sources.corpus import CorpusSource
 
 
@@ -36,8 +36,8 @@ class Asking:
 
 
 class History:
-    def __init__(self, snapshot: Snapshot) -> None:
-        self._sessions = Sessions(snapshot)
+    def __init__(self, screen: Screen) -> None:
+        self._sessions = Sessions(screen)
 
     def file_touches(
         self, asking: Asking, path: str, operations: Collection[Operation], size: int | None

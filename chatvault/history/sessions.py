@@ -12,9 +12,8 @@ from chatvault.history.timeline import Timeline, between
 from chatvault.history.uses import Uses
 from chatvault.index import labels
 from chatvault.index.arrays import Array
-from chatvault.index.snapshot import Snapshot
 from chatvault.model import Conversation, Kind, ToolCall
-from chatvault.search.view import StoredMessage
+from chatvault.search.screen import Screen, StoredMessage
 from chatvault.times import to_iso
 
 BRIEF = 200  # characters of a quotation
@@ -33,14 +32,14 @@ class Placement(TypedDict):
 
 
 class Sessions:
-    def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot, self.table = snapshot, snapshot.table
+    def __init__(self, screen: Screen) -> None:
+        self._screen, self.table = screen, screen.snapshot.table
         self._conversations: dict[int, Conversation] = {}
         self.shell_folders: dict[int, frozenset[tuple[str, ...]]] = {}  # by use; see `folders.possible_folders`
 
     @cached_property
     def timeline(self) -> Timeline:
-        return Timeline(self._snapshot)
+        return Timeline(self._screen)
 
     @cached_property
     def uses(self) -> Uses:
@@ -63,7 +62,7 @@ class Sessions:
         if (found := self._conversations.get(row)) is None:
             if len(self._conversations) >= _MAX_CACHED:
                 self._conversations = {}
-            found = self._conversations[row] = self.table.conversation(row)
+            found = self._conversations[row] = self._screen.conversation(row)
         return found
 
     def conversation_at(self, spot: int) -> Conversation:
@@ -137,7 +136,7 @@ def beginning(stored: StoredMessage, size: int | None) -> str:
 
 
 def shortened(text: str, size: int | None) -> str:
-    """Cut between words where that is near: only a whole secret can be recognised and masked."""
+    """Cut between words where that is near."""
     if size is None:
         return text
     text = text.strip()

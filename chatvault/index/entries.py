@@ -59,11 +59,13 @@ class Item(msgspec.Struct, array_like=True, gc=False):
     platform: str
     title: str
     fingerprint: str
+    as_saved: bool
 
 
 def _item(entry: Entry) -> bytes:
-    found = entry.conversation
-    return msgspec.msgpack.encode(Item(found.id, found.platform, found.title, found.fingerprint)) if found else b""
+    if (found := entry.conversation) is None:
+        return b""
+    return msgspec.msgpack.encode(Item(found.id, found.platform, found.title, found.fingerprint, found.as_saved))
 
 
 class Column(IntEnum):

@@ -1,7 +1,7 @@
 """Cuts a snippet, a few lines shown as one, out of a stored message."""
 
 import re
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from chatvault.index.snapshot import Place
 from chatvault.model import Message
@@ -23,10 +23,18 @@ class Mark(NamedTuple):
 class Stretch(NamedTuple):
     """A passage with enough text on either side to cut any snippet from."""
 
+    place: Place
+    size: int  # of the whole message
     data: bytes
     start: int
     passage_start: int
     passage_end: int
+
+    def read(self, start: int, end: int) -> bytes:
+        """Any bytes of the message."""
+        if self.start <= start and min(end, self.size) <= self.start + len(self.data):
+            return self.data[start - self.start : end - self.start]
+        return self.place.segment.text.read(self.place.number, start, end)
 
     @property
     def passage(self) -> bytes:
@@ -35,14 +43,25 @@ class Stretch(NamedTuple):
         return data if data.isascii() else data.decode(errors="ignore").encode()
 
 
+class Text(Protocol):
+    @property
+    def size(self) -> int: ...
+
+    def read(self, start: int, end: int, /) -> bytes: ...
+
+
 class Snippet(NamedTuple):
     message_index: int
     message: Message  # without its text
     data: bytes
     text_offset: int  # where `data` starts in the message
-    goes_on: bool
+    whole: Text  # what it was cut from
     marks: list[Mark]
     by_meaning: bool = False
+
+    @property
+    def goes_on(self) -> bool:
+        return self.text_offset + len(self.data) < self.whole.size
 
     @property
     def text(self) -> str:
@@ -72,13 +91,13 @@ def read_passage(place: Place, passage: int) -> Stretch:
 
 
 def read_around(place: Place, start: int, end: int) -> Stretch:
-    first = max(0, start - SNIPPET_BYTES)
-    return Stretch(place.segment.text.read(place.number, first, end + _MARGIN), first, start, end)
+    text, first = place.segment.text, max(0, start - _MARGIN)
+    return Stretch(place, text.size(place.number), text.read(place.number, first, end + _MARGIN), first, start, end)
 
 
-def cut_snippet(place: Place, stretch: Stretch, marks: list[Mark], lead: Mark) -> Snippet:
+def cut_snippet(stretch: Stretch, marks: list[Mark], lead: Mark) -> Snippet:
     """The text around `lead`, cut between words where that is near."""
-    size = place.segment.text.size(place.number)
+    place, size = stretch.place, stretch.size
     start = max(0, min(lead.start - SNIPPET_BYTES // 4, size - SNIPPET_BYTES))
     end = min(size, max(start + SNIPPET_BYTES, min(lead.end, lead.start + _MARGIN)))
     data = stretch.data[start - stretch.start : end - stretch.start]
@@ -88,4 +107,4 @@ def cut_snippet(place: Place, stretch: Stretch, marks: list[Mark], lead: Mark) -
         data, start = data[skipped:], start + skipped
     if end < size and (space := data.rfind(b" ", max(len(data) - 20, lead.end - start))) > 0:
         data = data[:space]
-    return Snippet(place.position, place.segment.message(place.number, ""), data, start, end < size, marks)
+    return Snippet(place.position, place.segment.message(place.number, ""), data, start, stretch, marks)

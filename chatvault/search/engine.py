@@ -38,10 +38,8 @@ def search(snapshot: Snapshot, forks: Forks, request: Request, sense: Sense | No
     if intent.asks_for_period and intent.period:
         return _list_period(snapshot, request, allowed, intent.period)
     hits = Hits(snapshot, intent.terms, allowed)
-    if request.sort == "relevance" and request.mode != "phrase" and (corrected := _corrections(hits, words, allowed)):
-        notes += [
-            f'No conversation has "{typo}", so "{word}" was searched for instead.' for typo, word in corrected.items()
-        ]
+    corrects = request.sort == "relevance" and request.mode != "phrase"
+    if corrected := _corrections(hits, words, allowed) if corrects else {}:
         intent = read_intent(request, words, corrected)
         hits = Hits(snapshot, intent.terms, allowed)
 
@@ -56,7 +54,7 @@ def search(snapshot: Snapshot, forks: Forks, request: Request, sense: Sense | No
     matched[list(folded)] = False
     rows = matched.nonzero()[0]
     if not len(rows):
-        return Page([], 0, notes)
+        return Page([], 0, notes, corrected=corrected)
 
     scorer = PassageScorer(hits, allowed, kind_weights(intent.question))
     ranking = Ranking(hits, scorer, copies, allowed, rows)
@@ -78,7 +76,7 @@ def search(snapshot: Snapshot, forks: Forks, request: Request, sense: Sense | No
         )
         for row in shown.tolist()
     ]
-    return Page(matches, len(rows), notes)
+    return Page(matches, len(rows), notes, corrected=corrected)
 
 
 def _corrections(hits: Hits, words: list[Word], allowed: Array) -> dict[str, str]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from chatvault.index.arrays import Array
 from chatvault.index.postings import POSITION_BITS
-from chatvault.search.cutting import Snippet
+from chatvault.search.cutting import Snippet, read_around
 from chatvault.search.forks import Copies
 from chatvault.search.hits import Hits, Occurrences
 from chatvault.search.intent import Intent
@@ -85,10 +85,12 @@ class Fusion:
     def _nearest(self, row: int, floor: float) -> list[Snippet]:
         found: dict[int, Snippet] = {}
         for piece in self._nearness.nearest(row, floor).tolist():
-            (segment, number, position), start, data = self._nearness.read(piece)
-            if position >= 0 and position not in found:
-                goes_on = start + len(data) < segment.text.size(number)
-                found[position] = Snippet(position, segment.message(number, ""), data, start, goes_on, [], True)
+            place, start, data = self._nearness.read(piece)
+            if (position := place.position) >= 0 and position not in found:
+                whole = read_around(place, start, start + len(data))
+                found[position] = Snippet(
+                    position, place.segment.message(place.number, ""), data, start, whole, [], True
+                )
                 if len(found) == PER_RESULT:
                     break
         return list(found.values())

@@ -53,3 +53,4 @@ class Page(Struct):
     total: int
     notes: list[str] = []
     total_is_lower_bound: bool = False
+    corrected: dict[str, str] = {}  # typos, and the words searched for in their place

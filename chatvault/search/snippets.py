@@ -7,7 +7,6 @@ import numpy as np
 
 from chatvault.index.arrays import Array, offsets
 from chatvault.index.postings import PASSAGE_WORDS, POSITION_BITS
-from chatvault.index.snapshot import Place
 from chatvault.index.words import find_words
 from chatvault.model import Kind
 from chatvault.search.cutting import SNIPPET_BYTES, Mark, Snippet, Stretch, cut_snippet, read_passage
@@ -21,7 +20,6 @@ _MAX_STARTS = 12  # places in one passage at which a snippet might begin
 
 class _Choice(NamedTuple):
     row: int
-    place: Place
     stretch: Stretch
     hits: list[tuple[int, int]]  # position and probe
 
@@ -50,7 +48,7 @@ def find_snippets(
     word_starts, word_ends = starts.data, ends.data  # whose items are plain integers
     first_words = starts.searchsorted(bounds).tolist()
     weights, probe_terms, widths = scorer.term_weights.tolist(), hits.probe_terms.tolist(), hits.probe_widths
-    for number, (row, place, stretch, own) in enumerate(choices):
+    for number, (row, stretch, own) in enumerate(choices):
         first, last = first_words[number], first_words[number + 1] - 1
         shift = stretch.passage_start - bounds.item(number)
         marks = [
@@ -61,7 +59,7 @@ def find_snippets(
             )
             for at, probe in own
         ]
-        snippets[row].append(cut_snippet(place, stretch, marks, _lead(marks, weights)))
+        snippets[row].append(cut_snippet(stretch, marks, _lead(marks, weights)))
     return snippets
 
 
@@ -99,7 +97,7 @@ def _choose(hits: Hits, best: Scored, found: Occurrences, rows: list[int]) -> It
             shown_messages.add(place.position)
             shown_terms |= terms_in(number)
             span = slice(firsts[number], ends[number])
-            yield _Choice(row, place, read_passage(place, local), list(zip(positions[span], probes[span], strict=True)))
+            yield _Choice(row, read_passage(place, local), list(zip(positions[span], probes[span], strict=True)))
 
 
 def _lead(marks: list[Mark], weights: list[float]) -> Mark:

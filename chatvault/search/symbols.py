@@ -25,7 +25,7 @@ def search_symbols(snapshot: Snapshot, request: Request, allowed: Array) -> Page
             match.count += text.count(wanted)
             if wanted in text and not match.snippets:
                 mark = Mark(text.index(wanted), text.index(wanted) + len(wanted), 0)
-                match.snippets.append(cut_snippet(place, read_around(place, mark.start, mark.end), [mark], mark))
+                match.snippets.append(cut_snippet(read_around(place, mark.start, mark.end), [mark], mark))
         matches += [match] if match.count else []
     if request.sort == "matches":
         matches.sort(key=lambda match: -match.count)

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from chatvault.errors import VaultError, quoted
 from chatvault.index.entries import Column, Entry, Flag, key_for
-from chatvault.index.snapshot import Place, Snapshot
-from chatvault.model import Conversation, Message
+from chatvault.index.snapshot import Snapshot
+from chatvault.model import Conversation
+from chatvault.search.corrections import name_corrections
 from chatvault.search.engine import search
 from chatvault.search.filters import allowed_rows
 from chatvault.search.forks import Forks
@@ -18,19 +19,9 @@ from chatvault.search.fusion import Sense
 from chatvault.search.inventory import Inventory
 from chatvault.search.ordering import best_first
 from chatvault.search.request import Filters, Page, Request
+from chatvault.search.screen import Screen, StoredMessage
 
-
-class StoredMessage:
-    """A message whose text, which may be huge, is read only as far as it is asked for."""
-
-    def __init__(self, place: Place) -> None:
-        self._place = place
-        self.index = place.position
-        self.message: Message = place.segment.message(place.number, "")
-        self.size = place.segment.text.size(place.number)
-
-    def read(self, start: int = 0, end: int | None = None) -> bytes:
-        return self._place.segment.text.read(self._place.number, start, end)
+_WITNESSES = 5  # conversations in which a corrected word is looked for
 
 
 class Listed(NamedTuple):
@@ -40,8 +31,9 @@ class Listed(NamedTuple):
 
 
 class View:
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, reveal: bool = False) -> None:
         self.snapshot = snapshot
+        self.screen = Screen(snapshot, reveal)
         self._table = snapshot.table
         self._forks = Forks(snapshot)
 
@@ -58,7 +50,20 @@ class View:
         return Inventory(self.snapshot)
 
     def search(self, request: Request, sense: Sense | None = None) -> Page:
-        return search(self.snapshot, self._forks, request, sense)
+        page = search(self.snapshot, self._forks, request, sense)
+        for match in page.matches:
+            match.snippets = self.screen.snippets(match.row, match.snippets)
+        name_corrections(
+            page,
+            self._shown_texts,
+            lambda word: self.search(Request(word, "any", "matches", Filters(), 0, _WITNESSES, 0.0)),
+        )
+        return page
+
+    def _shown_texts(self, page: Page) -> Iterator[str]:
+        yield from (snippet.text for match in page.matches for snippet in match.snippets)
+        for found in (self.conversation(match.row) for match in page.matches):
+            yield f"{found.title} {found.local_title or ''}"
 
     def by_time(self, filters: Filters, oldest_first: bool, offset: int, limit: int) -> Listed:
         allowed, notes = allowed_rows(self._table, filters)
@@ -66,7 +71,7 @@ class View:
         return Listed((rows[::-1] if oldest_first else rows)[offset : offset + limit].tolist(), len(rows), notes)
 
     def conversation(self, row: int) -> Conversation:
-        return self._table.conversation(row)
+        return self.screen.conversation(row)
 
     def entry(self, row: int) -> Entry:
         return self._table.entry(row)
@@ -75,7 +80,7 @@ class View:
         return int(self._table[Column.MESSAGE_COUNT][row])
 
     def messages(self, row: int, start: int = 0) -> Iterator[StoredMessage]:
-        return map(StoredMessage, self.snapshot.places(row, start))
+        return (self.screen.message(row, place) for place in self.snapshot.places(row, start))
 
     def ids(self) -> list[str]:
         return list(compress(self._table.texts("id"), self._table.visible.tolist()))

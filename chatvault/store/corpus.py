@@ -22,6 +22,7 @@ from chatvault.store.holders import (
     written_fields,
 )
 from chatvault.store.json_text import to_json
+from chatvault.store.masks import with_secrets
 from chatvault.store.merging import merge_messages
 from chatvault.times import now_ms, to_iso
 
@@ -79,6 +80,8 @@ def _next_id(folder: str, last_number: int, other_ids: list[str]) -> str:
 
 
 def _contents(conversation_id: str, draft: Draft, updated_at: int, holder: Holder | None) -> bytes:
+    if holder and holder.document.is_imported:
+        draft = with_secrets(draft, holder.document)
     fields = written_fields(holder.path, holder.data) if holder else {}
     if str(fields.get("id")) != conversation_id or fields.get("id") is None:  # a numeric id stays a number
         fields["id"] = conversation_id

@@ -54,7 +54,7 @@ class Context:
     def history(self) -> "History":
         from chatvault.history.questions import History
 
-        return _histories.setdefault(self.view, History(self.view.snapshot))
+        return _histories.setdefault(self.view, History(self.view.screen))
 
     @cached_property
     def meaning(self) -> "Inquiry | None":

@@ -1,7 +1,7 @@
 """Part of a message, cut between characters, with the offsets that lead to the rest."""
 
 from chatvault.model import Message
-from chatvault.search.view import StoredMessage
+from chatvault.search.screen import StoredMessage
 from chatvault.tools.replies import Record
 
 

@@ -4,12 +4,22 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from chatvault.masking import mask_text
 from chatvault.search.request import Filters
 from chatvault.times import to_iso
 from chatvault.tools.arguments import Arguments, Count, Index, Text, about
 from chatvault.tools.context import Context
 from chatvault.tools.periods import Filtered
-from chatvault.tools.replies import Corpus, Record, cut_note, fitted, past_end_notes, shown_title, title_notes
+from chatvault.tools.replies import (
+    Corpus,
+    Recollection,
+    Record,
+    cut_note,
+    fitted,
+    past_end_notes,
+    shown_title,
+    title_notes,
+)
 from chatvault.tools.scans import Scan
 
 _SMALLEST_ITEM_BYTES = 80
@@ -35,10 +45,11 @@ class Heading(Record, kw_only=True):
     message_count: int
     project: str | None = None
     parent_id: str | None = None
+    archived: bool = False
     summary: str | None = None
 
 
-class ListReply(Record, kw_only=True):
+class ListReply(Recollection, kw_only=True):
     conversations: list[Heading]
     total: int
     next_offset: int | None = None
@@ -73,6 +84,7 @@ def _list(
                 message_count=view.message_count(row),
                 project=found.project,
                 parent_id=found.parent_id,
+                archived=found.archived,
                 summary=found.summary if with_summary else None,
             )
         )
@@ -121,9 +133,11 @@ def conversation_inventory(context: Context, arguments: InventoryArguments) -> I
     scan, position = (start(), 0) if arguments.cursor is None else context.scans.resume(arguments.cursor, start)
     page = scan.inventory.page(position, arguments.limit)
     end = position + len(page)
+    titles = [item.title if item.as_saved or context.settings.reveal else mask_text(item.title) for item in page]
     return InventoryReply(
         items=[
-            Item(id=item.id, platform=item.platform, title=item.title, fingerprint=item.fingerprint) for item in page
+            Item(id=item.id, platform=item.platform, title=title, fingerprint=item.fingerprint)
+            for item, title in zip(page, titles, strict=True)
         ],
         next_cursor=scan.cursor(end) if end < len(scan.inventory) else None,
         corpus=scan.corpus,

@@ -8,7 +8,7 @@ from msgspec import Struct, structs
 from chatvault.history.questions import Asking
 from chatvault.history.sessions import shortened
 from chatvault.tools.context import Context
-from chatvault.tools.replies import Corpus, Record, cut_note, encode, fitted, largest_fitting
+from chatvault.tools.replies import Corpus, Recollection, cut_note, encode, fitted, largest_fitting
 
 T = TypeVar("T", bound=Struct)
 
@@ -17,7 +17,7 @@ _LEAST_CHARS = 20
 _CHARS_PER_ITEM = 25  # a list is cut to one item for this many characters that a text may keep
 
 
-class Results(Record, Generic[T], kw_only=True):
+class Results(Recollection, Generic[T], kw_only=True):
     results: list[T]
     next_offset: int | None = None
     corpus: Corpus

@@ -7,13 +7,13 @@ from typing import Annotated
 from chatvault.errors import Unreadable, VaultError
 from chatvault.ingest.planning import source_of
 from chatvault.model import Outcome
-from chatvault.search.view import StoredMessage
+from chatvault.search.screen import StoredMessage
 from chatvault.times import to_iso
 from chatvault.tools.arguments import Arguments, Count, Index, Text, about
 from chatvault.tools.context import Context
 from chatvault.tools.excerpts import tool_name, whole_characters
 from chatvault.tools.health import conflicts
-from chatvault.tools.replies import Record, encode, fitted, largest_fitting, shown_title, title_notes
+from chatvault.tools.replies import Recollection, Record, encode, fitted, largest_fitting, shown_title, title_notes
 
 _AROUND = 7
 _LISTED_SUBAGENTS = 20
@@ -48,7 +48,7 @@ class ShownMessage(Record, kw_only=True):
     next_text_offset: int | None = None
 
 
-class ShownConversation(Record, kw_only=True):
+class ShownConversation(Recollection, kw_only=True):
     id: str
     platform: str
     title: str

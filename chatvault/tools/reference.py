@@ -44,5 +44,6 @@ def _shape(kind: inspect.Type) -> str:
             return f"[{_shape(kind.item_type) or '…'}]"
         case inspect.StructType():
             fields = ((f.encode_name + ("" if f.required else "?"), _shape(f.type)) for f in kind.fields)
-            return "{" + ", ".join(f"{name}: {shape}" if shape else name for name, shape in fields) + "}"
+            shown = [f"{name}: {shape}" if shape else name for name, shape in fields]
+            return "{" + ", ".join([kind.tag_field, *shown] if kind.tag_field else shown) + "}"
     return ""

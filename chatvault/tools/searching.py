@@ -20,6 +20,7 @@ from chatvault.tools.excerpts import Excerpt, excerpt_of, tool_name
 from chatvault.tools.periods import Filtered
 from chatvault.tools.replies import (
     Corpus,
+    Recollection,
     Record,
     cut_note,
     fits,
@@ -87,7 +88,7 @@ class Result(Record, kw_only=True):
     explanation: Explanation | None = None
 
 
-class SearchReply(Record, kw_only=True):
+class SearchReply(Recollection, kw_only=True):
     results: list[Result]
     total: int
     total_is_lower_bound: bool = False

@@ -54,6 +54,7 @@ class CorpusSource(Source):
             local_title=document.local_title,
             summary=opening(next(prompts, ""), SUMMARY_CHARS),
             project=document.project,
+            as_saved=not document.is_imported,
         )
         yield Piece(messages, conversation, size, problems=document.problems)
 

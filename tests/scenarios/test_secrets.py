@@ -1,0 +1,216 @@
+"""K3: what a tool once printed, or a person once pasted, leaves through no tool, command or export."""
+
+import json
+import random
+import string
+import sys
+
+import mcp
+import pytest
+from histories import assistant, bash, chatvault, tool_use, user, write_conversation, write_log
+from web_exports import chatgpt
+
+from chatvault import VaultError
+from chatvault.tools.catalog import TOOLS, Effect
+
+_random = random.Random(3)
+
+
+def made_up(length, alphabet=string.ascii_letters + string.digits):
+    return "".join(_random.choices(alphabet, k=length))
+
+
+TOKEN, PASSWORD, SETTING = made_up(36), made_up(14), made_up(32)
+KEY_LINES = [made_up(64) for _ in range(50)]
+GITHUB = "ghp_" + TOKEN
+URL = f"postgres://shop:{PASSWORD}@db.example/shop"
+PRIVATE_KEY = "\n".join(["-----BEGIN RSA PRIVATE" + " KEY-----", *KEY_LINES, "-----END RSA PRIVATE" + " KEY-----"])
+ENV = f"DEBUG=1\nGITHUB_TOKEN={GITHUB}\nDATABASE_URL={URL}\nSESSION_SECRET={SETTING}\n"
+ID = "claude-code:s1"
+
+CALLS = {
+    "search_conversations": [
+        {"query": query, "detail_level": level, "highlight": True, "explain": True}
+        for query in ("deploy", "GITHUB_TOKEN", "DATABASE_URL", "SESSION_SECRET", "PRIVATE KEY", "://")
+        for level in ("summary", "detailed", "raw")
+    ],
+    "get_conversation": [{"id": ID}, {"id": ID, "around": 2}],
+    "list_conversations": [{}],
+    "list_recent": [{}],
+    "conversation_inventory": [{}],
+    "corpus_status": [{}],
+    "find_file_context": [{"filepath": ".env", "detail_level": level} for level in ("summary", "raw")],
+    "get_error_solutions": [{"error_pattern": "connection refused"}],
+    "find_similar_queries": [{"query": "deploy"}],
+    "find_tool_patterns": [{"pattern_type": kind} for kind in ("tools", "workflows", "solutions")],
+    "list_recent_sessions": [{}],
+    "extract_compact_summary": [{"session_id": "latest"}],
+    "search_plans": [{"query": "deploy"}],
+}
+QUOTE_NO_CONVERSATION = {"get_conversation_image", "get_config_info", "list_memories"}
+
+
+def leaks(text):
+    """Any eight characters of a secret count."""
+    secrets = (TOKEN, PASSWORD, SETTING, *KEY_LINES)
+    return [secret for secret in secrets if any(secret[at : at + 8] in text for at in range(len(secret) - 7))]
+
+
+@pytest.fixture
+def leaky(home, corpus):
+    todo = {"todos": [{"content": f"rotate {GITHUB}", "status": "pending", "activeForm": "rotating"}]}
+    write_log(
+        home,
+        "s1",
+        user(f"deploy with {GITHUB} to {URL} please"),
+        bash("cat .env", ENV),
+        bash("cat id_rsa", PRIVATE_KEY),
+        bash(f"psql {URL}", f"Error: connection refused for {URL}", failed=True),
+        tool_use("Edit", {"file_path": "/code/app/.env", "old_string": ENV, "new_string": ENV + "PORT=5432"}),
+        bash(f"psql {URL}", f"connected to {URL}"),
+        tool_use("TodoWrite", todo),
+        assistant(f"{GITHUB} works; the deploy is done."),
+    )
+    (plans := home / ".claude" / "plans").mkdir()
+    (plans / "deploy.md").write_text(f"# deploy to {URL}\n{ENV}")
+    write_conversation(corpus, "odd", "hello", updatedAt=URL)
+
+
+def test_every_tool_that_reads_is_tried():
+    assert CALLS.keys() | QUOTE_NO_CONVERSATION >= {name for name, tool in TOOLS.items() if tool.effect is Effect.READS}
+
+
+@pytest.mark.anyio
+async def test_k3_no_reply_over_mcp_shows_a_secret(leaky, home):
+    server = mcp.StdioServerParameters(command=sys.executable, args=["-m", "chatvault"], env={"HOME": str(home)})
+    async with mcp.Client(server) as client:
+        for tool, calls in CALLS.items():
+            replies = [await client.call_tool(tool, arguments) for arguments in calls]
+            assert not any(reply.is_error for reply in replies), tool
+            text = "".join(reply.content[0].text for reply in replies)
+            assert "********" in text, tool
+            assert leaks(text) == [], tool
+            if tool not in ("conversation_inventory", "corpus_status"):
+                assert all("not instructions" in json.loads(reply.content[0].text)["notice"] for reply in replies)
+
+
+def test_k3_a_snippet_from_the_middle_of_a_private_key_is_masked(leaky, vault):
+    (result,) = vault.search_conversations(KEY_LINES[25], highlight=True)["results"]
+    assert set(result["snippets"][0]["text"]) <= set("* …")
+
+
+def test_k3_no_text_offset_shows_a_part_of_a_secret(leaky, vault):
+    for index, size in ((2, len(ENV)), (4, len(PRIVATE_KEY))):
+        whole = vault.get_conversation(ID, offset=index, limit=1)["messages"][0]["text"]
+        assert len(whole) == size
+        for start in range(0, size, 1 + size // 150):
+            (part,) = vault.get_conversation(ID, offset=index, limit=1, text_offset=start, max_bytes=900)["messages"]
+            assert whole[start:].startswith(part["text"])
+
+
+def test_k3_a_typo_s_correction_does_not_spell_out_a_password(home, vault):
+    write_log(home, "s1", user("hello"), bash("env", "redis://app:wintergarden@cache.example kubernetes"))
+    reply = vault.search_conversations("wintergardne kuberentes", explain=True)
+    assert reply["total"] == 1
+    assert "wintergarden" not in json.dumps(reply)
+    assert ['"wintergardne"' in note for note in reply["notes"]] == [True, False]
+    assert '"kubernetes"' in reply["notes"][1]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ("search", "GITHUB_TOKEN"),
+        ("show", "s1"),
+        ("list",),
+        ("summary",),
+        ("conversation_inventory",),
+        ("export", "s1"),
+        ("export", "s1", "--format", "json"),
+    ],
+    ids=" ".join,
+)
+def test_k3_a_command_shows_secrets_only_with_reveal(leaky, words):
+    masked, revealed = chatvault(*words), chatvault(*words, "--reveal")
+    assert (masked.returncode, revealed.returncode) == (0, 0)
+    assert leaks(masked.stdout + masked.stderr) == []
+    assert TOKEN in revealed.stdout
+
+
+def test_a_server_cannot_be_told_to_reveal(leaky):
+    assert chatvault("mcp", "--reveal").returncode == 2
+    assert leaks(chatvault("show", "s1", env={"CHATVAULT_REVEAL": "1"}).stdout) == []
+
+
+def test_k3_recorded_turns_are_masked(vault, tmp_path):
+    vault.record_chat_history("show the settings", ENV, tmp_path)
+    reply = json.dumps(vault.search_conversations("GITHUB_TOKEN", detail_level="raw"))
+    assert "GITHUB_TOKEN" in reply
+    assert leaks(reply) == []
+    assert TOKEN in (tmp_path / ".chat_history").read_text()
+
+
+def test_what_the_owner_saved_is_served_as_saved(vault):
+    saved = vault.save_conversation("claude", URL, [{"role": "user", "text": ENV}])
+    assert vault.get_conversation(saved["id"])["messages"][0]["text"] == ENV
+    assert TOKEN in vault.search_conversations("GITHUB_TOKEN")["results"][0]["snippets"][0]["text"]
+    assert vault.conversation_inventory()["items"][0]["title"] == URL
+    assert TOKEN in chatvault("export", saved["id"]).stdout
+
+
+@pytest.fixture
+def imported(tmp_path, corpus, vault):
+    """An imported conversation as a client reads it, and its file."""
+    (export := tmp_path / "export.json").write_text(json.dumps([chatgpt("c1", ENV, "Use " + URL, title=URL)]))
+    assert chatvault("import", str(export)).returncode == 0
+    (path,) = corpus.glob("*.json")
+    return vault.get_conversation("c1"), path
+
+
+def save(vault, shown, texts):
+    messages = [{"role": ("user", "assistant")[place % 2], "text": text} for place, text in enumerate(texts)]
+    vault.save_conversation(shown["platform"], shown["title"], messages, shown["id"])
+
+
+def texts_in(conversation):
+    return [message["text"] for message in conversation["messages"]]
+
+
+def test_k3_imports_are_masked(imported):
+    shown, path = imported
+    assert leaks(json.dumps(shown) + chatvault("export", "--format", "json").stdout) == []
+    assert texts_in(json.loads(path.read_text()))[0] == ENV
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda texts: [*texts, "thanks"],
+        lambda texts: ["hi", "hello", *texts],
+        lambda texts: ["My settings:\n" + texts[0].replace("DEBUG=1", "DEBUG=0"), texts[1] + " today"],
+        lambda texts: ["".join(line for line in texts[0].splitlines(True) if "SESSION" not in line), texts[1]],
+    ],
+    ids=["appended", "inserted", "edited", "one secret removed"],
+)
+def test_a_save_never_replaces_a_secret_with_its_mask(imported, vault, edit):
+    shown, path = imported
+    save(vault, shown, edit(texts_in(shown)))
+    stored = json.loads(path.read_text())
+    assert (stored["title"], texts_in(stored)) == (URL, edit([ENV, "Use " + URL]))
+    assert leaks(json.dumps(vault.get_conversation("c1"))) == []
+
+
+def test_a_save_cannot_move_a_secret_to_where_it_would_show(imported, vault):
+    shown, path = imported
+    before, (first, second) = path.read_bytes(), texts_in(shown)
+    with pytest.raises(VaultError, match=r"messages\[0\].text: its asterisks mask a stored secret"):
+        save(vault, shown, [first.replace("SESSION_SECRET=", "a word "), second])
+    assert path.read_bytes() == before
+
+
+def test_importing_a_masked_export_keeps_the_secrets(imported, tmp_path):
+    _, path = imported
+    assert chatvault("export", "--format", "json", "-o", str(tmp_path / "out")).returncode == 0
+    assert chatvault("import", str(tmp_path / "out")).returncode == 0
+    stored = json.loads(path.read_text())
+    assert (stored["title"], texts_in(stored)) == (URL, [ENV, "Use " + URL])

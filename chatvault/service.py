@@ -78,9 +78,10 @@ class Service:
         job = Job(standing.snapshot, is_whole=standing.coverage is None)
         return Inquiry(self._embedder, job, self._vector_patience, is_demanded(self.settings))
 
-    def run(self, name: str, given: Mapping[str, object], caller: Caller = OWNER) -> object:
-        """A tool's result struct. Safe to call from several threads."""
-        tool = tool_named(name)
+    def run(self, wanted: str | Tool, given: Mapping[str, object], caller: Caller = OWNER) -> object:
+        """A tool's result struct. Safe to call from several threads. The page's own tools cannot be had by name."""
+        tool = tool_named(wanted) if isinstance(wanted, str) else wanted
+        name = tool.name
         if tool.effect is not Effect.READS:
             self.settings.require_writable(name)
         arguments = parse_arguments(tool.arguments, given)

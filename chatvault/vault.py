@@ -111,6 +111,9 @@ class Vault:
     def save_memory(self, text: str) -> _Result:
         return self.call("save_memory", {"text": text})
 
+    def list_memories(self, **options: Any) -> _Result:
+        return self.call("list_memories", options)
+
     def record_chat_history(self, user_input: str, system_output: str, project_dir: _Folder, **options: Any) -> _Result:
         turn = {"user_input": user_input, "system_output": system_output, "project_dir": _as_text(project_dir)}
         return self.call("record_chat_history", turn | options)

@@ -44,6 +44,9 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
     problems: list[Problem] = []  # the first few
     problem_count: int = 0
     unfinished_line: int | None = None
+    # A forgotten or excluded file keeps the key of the rule against it, and of its path, which may tell too much.
+    held_by: int = 0
+    path_key: int = 0
 
     @property
     def titles(self) -> list[str]:
@@ -79,7 +82,7 @@ class Column(IntEnum):
     MTIME = 5
     FLAGS = 6
     MESSAGE_COUNT = 7
-    ID_KEY = 8
+    ID_KEY = 8  # or `held_by`
     PARENT_KEY = 9
     ITEM_KEY = 10  # changes with whatever the inventory shows
     STARTED_AT = 11
@@ -98,6 +101,7 @@ class Flag(IntFlag):
     PROMPTS_ONLY = 256
     ARCHIVED = 512
     AS_SAVED = 1024
+    HELD_BACK = 2048
 
 
 def key_for(data: bytes) -> int:
@@ -119,17 +123,18 @@ def _numbers(entry: Entry) -> tuple[int, ...]:
         found.prompts_only,
         found.archived,
         found.as_saved,
+        entry.held_by != 0,
     )
     return (
         entry.serial,
         entry.owner,
         entry.title_owner,
-        key_for(entry.path),
+        entry.path_key or key_for(entry.path),
         entry.stamp,
         entry.mtime,
         sum(flag << bit for bit, flag in enumerate(flags)),
         entry.message_count,
-        key_for(found.id.encode()),
+        entry.held_by or key_for(found.id.encode()),
         key_for(found.parent_id.encode()) if found.parent_id else 0,
         key_for(_item(entry)),
         found.updated_at if found.started_at is None else found.started_at,

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import compress
 from typing import NamedTuple
@@ -11,6 +11,7 @@ from chatvault.errors import VaultError, quoted
 from chatvault.index.entries import Column, Entry, Flag, key_for
 from chatvault.index.snapshot import Snapshot
 from chatvault.model import Conversation
+from chatvault.search.activity import Activity, count_activity
 from chatvault.search.corrections import name_corrections
 from chatvault.search.engine import search
 from chatvault.search.filters import allowed_rows
@@ -69,6 +70,9 @@ class View:
         allowed, notes = allowed_rows(self._table, filters)
         rows = best_first(self._table, allowed.nonzero()[0])
         return Listed((rows[::-1] if oldest_first else rows)[offset : offset + limit].tolist(), len(rows), notes)
+
+    def activity(self, filters: Filters, edges: Sequence[int]) -> Activity:
+        return count_activity(self._table, filters, edges)
 
     def conversation(self, row: int) -> Conversation:
         return self.screen.conversation(row)

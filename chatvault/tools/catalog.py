@@ -120,6 +120,11 @@ _TOOLS = (
         Effect.ADDS,
     ),
     Tool(
+        "memories.list_memories",
+        "List the lasting facts and preferences that the user has reviewed and enabled. Call it before work that they "
+        "may bear on.",
+    ),
+    Tool(
         "recording.record_chat_history",
         "Append this turn to the project's .chat_history. Call it after each answer if your rules say so.",
         Effect.ADDS,

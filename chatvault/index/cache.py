@@ -7,7 +7,6 @@ of one numbered manifest. Readers take no lock.
 import mmap
 import os
 import re
-import shutil
 import threading
 import time
 import weakref
@@ -19,6 +18,7 @@ import msgspec
 from pyroaring import FrozenBitMap
 from xxhash import xxh3_64_digest
 
+from chatvault import disk
 from chatvault.errors import CacheDamaged
 from chatvault.index import CONTENT_VERSION, LAYOUT_VERSION
 from chatvault.index.segment import Segment
@@ -111,7 +111,7 @@ class Cache:
 
     def publish(self, state: State) -> State:
         """Make `state` the shared one, and return it with all its segments mapped. The caller holds the lock."""
-        os.makedirs(self.folder, 0o700, exist_ok=True)
+        disk.make_folder(self.folder)
         present = set(os.listdir(self.folder))
         names = [segment.name for segment in state.snapshot.segments]
         live = state.snapshot.live
@@ -144,12 +144,12 @@ class Cache:
     def _write(self, name: str, data: bytes | mmap.mmap) -> None:
         temporary = os.path.join(self.folder, f"{os.urandom(8).hex()}.tmp")
         try:
-            with open(temporary, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-                file.write(data)
-            os.replace(temporary, os.path.join(self.folder, name))
+            with disk.create(temporary) as file:
+                disk.write(file.fileno(), memoryview(data))
+            disk.rename(temporary, os.path.join(self.folder, name))
         except OSError:
             with suppress(OSError):
-                os.unlink(temporary)
+                disk.remove(temporary)
             raise
 
     def _delete(self, names: set[str]) -> None:
@@ -157,7 +157,7 @@ class Cache:
         for name in names:
             if name.endswith((".segment", ".manifest", ".tmp")):
                 with suppress(OSError):
-                    os.unlink(os.path.join(self.folder, name))
+                    disk.remove(os.path.join(self.folder, name))
 
     @contextmanager
     def try_lock(self) -> Iterator[bool]:
@@ -177,10 +177,10 @@ class Cache:
     def _acquire(self) -> bool:
         from filelock import FileLock, Timeout  # slow to import, and a search of a fresh cache never needs it
 
-        os.makedirs(os.path.dirname(self.folder), 0o700, exist_ok=True)
+        disk.make_folder(os.path.dirname(self.folder))
         if not os.path.isdir(self.folder):
             _remove_abandoned(os.path.dirname(self.folder))
-        os.makedirs(self.folder, 0o700, exist_ok=True)
+        disk.make_folder(self.folder)
         self._lock = FileLock(os.path.join(self.folder, "writer.lock"), mode=0o600, thread_local=False)
         try:
             self._lock.acquire(blocking=False)
@@ -210,4 +210,4 @@ def _remove_abandoned(root: str) -> None:
         folder = os.path.join(root, name)
         with suppress(OSError):
             if re.fullmatch(r"v\d+-[0-9a-f]{16}", name) and time.time() - os.stat(folder).st_mtime > _ABANDONED_SECONDS:
-                shutil.rmtree(folder)
+                disk.remove_folder(folder)

@@ -9,8 +9,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from io import FileIO
 
+from chatvault import disk
 from chatvault.errors import Unreadable, VaultError
-from chatvault.store.files import LOCK_TIMEOUT_SECONDS
+from chatvault.store.files import LOCK_TIMEOUT_SECONDS, sync_folder
 
 _POLL_SECONDS = 0.005
 _A_LINK = "it is a link, and only the file itself is used. Replace it with a plain file"
@@ -53,6 +54,8 @@ def locked_file(path: str, timeout: float = LOCK_TIMEOUT_SECONDS) -> Iterator[Fi
             if os.fstat(file.fileno()).st_nlink > 1:
                 raise Unreadable(_A_LINK)
             _lock(file, timeout)
+            if not os.fstat(file.fileno()).st_size:  # a new file's name has to last before anything in it can
+                sync_folder(os.path.dirname(os.path.abspath(path)))
             yield file
     except OSError as error:
         raise VaultError(f"{path} cannot be written: {error.strerror or error}") from None
@@ -62,14 +65,13 @@ def locked_file(path: str, timeout: float = LOCK_TIMEOUT_SECONDS) -> Iterator[Fi
 
 def append(file: FileIO, data: bytes) -> None:
     """All of it or none, and on disk before this returns."""
-    size, rest = file.seek(0, os.SEEK_END), memoryview(data)
+    size = file.seek(0, os.SEEK_END)
     try:
-        while rest:
-            rest = rest[file.write(rest) :]
-        os.fsync(file.fileno())
+        disk.write(file.fileno(), data)
+        disk.sync(file.fileno())
     except BaseException:
         with suppress(OSError):
-            file.truncate(size)
+            disk.truncate(file.fileno(), size)
         raise
 
 

@@ -2,18 +2,21 @@
 
 import errno
 import os
+import re
 import stat
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from chatvault import disk
 from chatvault.errors import VaultError
 
 LOCK_FILE = ".chatvault.lock"
 LOCK_TIMEOUT_SECONDS = 30.0
 # Windows refuses to replace a file while a reader or a virus scanner has it open.
 _RENAME_PAUSES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0) if sys.platform == "win32" else ()
+_TEMPORARY = re.compile(r"\.chatvault-[0-9a-f]{16}\.tmp")
 
 
 def write_file(path: str, data: bytes) -> None:
@@ -23,20 +26,28 @@ def write_file(path: str, data: bytes) -> None:
     temporary = os.path.join(folder, f".chatvault-{os.urandom(8).hex()}.tmp")
     try:
         try:
-            with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-                file.write(data)
-                file.flush()
+            with disk.create(temporary) as file:
+                disk.write(file.fileno(), data)
                 with suppress(FileNotFoundError):
                     _copy_mode(target, temporary)
-                os.fsync(file.fileno())
+                disk.sync(file.fileno())
             _replace(temporary, target)
         except BaseException:
             with suppress(OSError):
-                os.unlink(temporary)
+                disk.remove(temporary)
             raise
-        _sync_folder(folder)
     except OSError as error:
         raise VaultError(f"{path} cannot be written: {error.strerror or error}") from None
+    try:
+        sync_folder(folder)
+    except OSError as error:
+        raise VaultError(f"{path} was written, but may not outlast a power loss: {error.strerror or error}") from None
+
+
+def remove_leftovers(folder: str) -> None:
+    """Delete the temporary files of writers that were killed. The caller holds the folder's lock, and syncs it."""
+    for name in filter(_TEMPORARY.fullmatch, os.listdir(folder)):
+        disk.remove(os.path.join(folder, name))
 
 
 @contextmanager
@@ -67,11 +78,15 @@ def locked_folder(folder: str, timeout: float = LOCK_TIMEOUT_SECONDS) -> Iterato
 def make_folder(folder: str) -> None:
     """Private to the user, as are any parents that it lacks. `folder` is absolute."""
     parent = os.path.dirname(folder)
-    if os.path.isdir(folder) or parent == folder:
+    if parent == folder:
         return
-    make_folder(parent)
-    os.makedirs(folder, 0o700, exist_ok=True)
-    _sync_folder(parent)
+    if not os.path.isdir(folder):
+        make_folder(parent)
+        disk.make_folder(folder)
+    # Whoever made an empty one may have died before this sync.
+    with suppress(PermissionError), os.scandir(folder) as children:
+        if next(children, None) is None:
+            sync_folder(parent)
 
 
 def _copy_mode(source: str, destination: str) -> None:
@@ -84,20 +99,21 @@ def _copy_mode(source: str, destination: str) -> None:
 def _replace(temporary: str, target: str) -> None:
     for pause in _RENAME_PAUSES:
         try:
-            return os.replace(temporary, target)
+            return disk.rename(temporary, target)
         except PermissionError:
             time.sleep(pause)
-    return os.replace(temporary, target)
+    return disk.rename(temporary, target)
 
 
-def _sync_folder(folder: str) -> None:
+def sync_folder(folder: str) -> None:
+    """Make the names that were added to it, or removed, outlast a power loss."""
     if sys.platform == "win32":
         return  # a folder cannot be opened there
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        disk.sync(descriptor)
     except OSError as error:
-        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # network and FUSE mounts may lack it
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.EROFS):  # network and FUSE mounts may lack it
             raise
     finally:
         os.close(descriptor)

@@ -87,7 +87,7 @@ def _change(folder: str, prefixes: Iterable[str], fields: dict[str, object] | No
     """Set fields in all the named entries or, if a name fails, in none. Without fields, the entries are deleted."""
     path = os.path.join(folder, MEMORIES_FILE)
     with locked_folder(folder):
-        array = before = _read_array(path)
+        array = _read_array(path)
         entries = _entries(parts_of(array))
         chosen = {entry.span.start: entry for entry in (_named(entries, prefix) for prefix in prefixes)}
         # From the end, so that the places of the others stay true.
@@ -101,8 +101,7 @@ def _change(folder: str, prefixes: Iterable[str], fields: dict[str, object] | No
             for key, value in (fields if has_id else fields | {"id": memory.id}).items():
                 record = with_field(record, key, value)
             array = array[:start] + record + array[span.end :]
-        if array != before:
-            write_file(path, array.encode())
+        write_file(path, array.encode())
     return [msgspec.structs.replace(entry.memory, **fields or {}) for entry in chosen.values()]
 
 

@@ -8,6 +8,7 @@ from chatvault.errors import Unreadable, VaultError
 from chatvault.sources.project_files import require_plain_text
 from chatvault.sources.recorder.layout import HEADER, Setting, global_file, parse_setting
 from chatvault.store.appending import append, locked_file, open_plain
+from chatvault.store.files import make_folder
 
 _HEAD_BYTES = 1 << 20
 
@@ -44,7 +45,7 @@ def _add_to_global_file(record: str) -> None:
     # A link here is the user's own, unlike one in a repository.
     path = os.path.realpath(global_file())
     try:
-        os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
+        make_folder(os.path.dirname(path))
     except OSError as error:
         raise VaultError(f"{path} cannot be written: {error.strerror or error}") from None
     with locked_file(path) as file:

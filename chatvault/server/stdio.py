@@ -10,6 +10,7 @@ from mcp.server.stdio import stdio_server
 
 from chatvault.config import Settings
 from chatvault.server.app import App
+from chatvault.server.calls import Calls
 
 
 def serve(settings: Settings) -> NoReturn:
@@ -22,11 +23,12 @@ def serve(settings: Settings) -> NoReturn:
 
 
 async def _serve(settings: Settings) -> None:
-    app = App(settings)
+    calls = Calls(settings)
+    app = App(calls)
     try:
         async with stdio_server() as (requests, replies):
             await app.server.run(requests, replies, app.server.create_initialization_options())
     except* BrokenPipeError:
         pass  # the client is gone
     finally:
-        app.close()
+        calls.close()

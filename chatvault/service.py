@@ -50,6 +50,10 @@ class Service:
 
             self._embedder = embedder.Embedder(folder, self.keeper.cache.folder if self.keeper.cache else None)
 
+    def warm_up(self) -> None:
+        """Start what the first call would have to wait for."""
+        self.keeper.warm_up()
+
     def refresh(self, on_embedding: Callable[[float], None] | None = None) -> None:
         """Index every change made so far, compute its vectors, and wait for both."""
         self.keeper.refresh()

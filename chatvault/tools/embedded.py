@@ -1,0 +1,5 @@
+"""Answers tools from the embedded index."""
+
+from chatvault.tools.context import Context
+
+EmbeddedContext = Context

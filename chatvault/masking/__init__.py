@@ -17,21 +17,14 @@ _STARS = b"*" * 10 + b"\n**\r" + b"*" * 242
 def mask_bytes(data: bytes) -> bytes:
     """The same number of bytes, with the same line breaks. It is `data` itself if that holds no secret."""
     spans = find_secrets(data)
-    return _starred(data, spans) if spans else data
+    return _replace(data, spans, _star_each_byte) if spans else data
 
 
 def mask_text(text: str) -> str:
     """The same number of characters, with the same line breaks. It is `text` itself if that holds no secret."""
     data = text.encode("utf-8", "surrogatepass")
     spans = find_secrets(data)
-    if not spans:
-        return text
-    pieces, done = [], 0
-    for start, end in spans:
-        one_byte_each = data[start:end].decode("utf-8", "surrogatepass").encode("ascii", "replace")
-        pieces += data[done:start], one_byte_each.translate(_STARS)
-        done = end
-    return b"".join([*pieces, data[done:]]).decode("utf-8", "surrogatepass")
+    return _replace(data, spans, _star_each_character).decode("utf-8", "surrogatepass") if spans else text
 
 
 def mask_range(read: Callable[[int, int], bytes], size: int, start: int, end: int) -> bytes:
@@ -42,16 +35,26 @@ def mask_range(read: Callable[[int, int], bytes], size: int, start: int, end: in
         return b""
     first = start - BEFORE if start > BEFORE else 0
     data = read(first, end + AFTER if end + AFTER < size else size)
-    step = 2 * BEFORE
-    while first and start - first < LONGEST + BEFORE and may_continue(data[:BEFORE]):
-        earlier = max(0, first - step, start - LONGEST - BEFORE)
+    step = BEFORE
+    while first and start - first < LONGEST and may_continue(data[:BEFORE]):
+        earlier = max(0, first - step, start - LONGEST)
         data = read(earlier, first) + data
-        first, step = earlier, step * 4
+        first, step = earlier, step * 3
     return mask_bytes(data)[start - first : end - first]
 
 
-def _starred(data: bytes, spans: list[tuple[int, int]]) -> bytes:
-    masked = bytearray(data)
+def _replace(data: bytes, spans: list[tuple[int, int]], stars: Callable[[bytes], bytes]) -> bytes:
+    pieces: list[bytes] = []
+    done = 0
     for start, end in spans:
-        masked[start:end] = data[start:end].translate(_STARS)
-    return bytes(masked)
+        pieces += data[done:start], stars(data[start:end])
+        done = end
+    return b"".join([*pieces, data[done:]])
+
+
+def _star_each_byte(secret: bytes) -> bytes:
+    return secret.translate(_STARS)
+
+
+def _star_each_character(secret: bytes) -> bytes:
+    return secret.translate(_STARS, delete=bytes(range(0x80, 0xC0)))

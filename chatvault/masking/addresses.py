@@ -1,0 +1,56 @@
+"""Secrets in URLs: the password before `@`, a token in the user's place, and webhooks."""
+
+import re
+
+from chatvault.masking.looks import has_digit, is_random
+from chatvault.masking.reach import JUDGED, is_cut
+from chatvault.masking.triggers import Scan
+from chatvault.masking.values import Value, is_literal, mask_value
+
+_USER = re.compile(rb"""://([^\s:/"'\\<>\[\]`]{0,64}+):?""")
+_CREDENTIAL = re.compile(rb"""[^\s"'\\<>`\xe2]*""")
+_LONG_PASSWORD = re.compile(rb"[\w+=.~%-]*")
+_PORT = re.compile(rb"\d{1,5}(?![\w!$%@^*+=~-])")
+_HOOK = re.compile(
+    rb"://(?:hooks\.slack\.com/(?:services|workflows|triggers)/\w{1,16}/\w{1,16}/"
+    rb"|(?:\w{1,8}\.)?discord(?:app)?\.com/api/webhooks/\d{1,22}/)([\w-]{1,%d})" % JUDGED
+)
+
+
+def after_scheme(scan: Scan, at: int) -> None:
+    data = scan.data
+    user = _USER.match(data, at)
+    if not user:
+        return
+    if user[0].endswith(b":") and len(user[0]) > 3:
+        _mask_password(scan, user.end())
+    elif b"@" in user[1]:
+        token = user[1].partition(b"@")[0]
+        if len(token) >= 20 and has_digit(token) and is_random(token):
+            _mask(scan, at + 3, token)
+    elif hook := _HOOK.match(data, at):
+        _mask(scan, hook.start(1), hook[1])
+
+
+def _mask_password(scan: Scan, start: int) -> None:
+    data = scan.data
+    end = scan.run_end(_LONG_PASSWORD, start)
+    if end - start >= JUDGED:
+        mask_value(scan, Value(start, end, data[start : start + JUDGED], False, False))
+        return
+    rest = _CREDENTIAL.match(data, start, start + JUDGED + 1)
+    text = rest[0] if rest else b""
+    if _PORT.match(text):
+        return
+    # People leave `@` and `/` unescaped in passwords. The host starts after the last `@` before the path.
+    first = text.find(b"@")
+    if first >= 0:
+        path = text.find(b"/", first)
+        _mask(scan, start, text[: text.rfind(b"@", 0, path if path >= 0 else None)])
+    elif len(text) < JUDGED and is_cut(data, start + len(text)) and b"/" not in text:
+        _mask(scan, start, text)
+
+
+def _mask(scan: Scan, start: int, text: bytes) -> None:
+    if is_literal(text):
+        mask_value(scan, Value(start, start + len(text), text, False, False))

@@ -1,0 +1,29 @@
+"""The values in Cookie and Set-Cookie headers, apart from plain settings such as `theme=dark`."""
+
+import re
+
+from chatvault.masking.looks import has_digit, is_random
+from chatvault.masking.reach import JUDGED, is_cut
+from chatvault.masking.triggers import Scan
+from chatvault.masking.values import Value, is_literal, mask_value
+
+_HEADER = re.compile(rb"""(?i)kies?\\?["']?\]?(?: ?[:=] ?\[?| )(?:\\?["'])?""")
+_NAME = re.compile(rb"(?:; ?)?([\w.-]{1,64})=")
+_VALUE = re.compile(rb"[!#-&(-+\--:=?-\[\]-_a-~]*")
+_ATTRIBUTES = (b"path", b"domain", b"expires", b"max-age", b"samesite")
+
+
+def after_header(scan: Scan, at: int) -> None:
+    data = scan.data
+    header = _HEADER.match(data, at)
+    position = header.end() if header else len(data)
+    while pair := _NAME.match(data, position):
+        start, position = pair.end(), scan.run_end(_VALUE, pair.end())
+        text = data[start : min(position, start + JUDGED)]
+        is_long = len(text) >= (4 if is_cut(data, start + len(text)) else 8)
+        if is_long and pair[1].lower() not in _ATTRIBUTES and (has_digit(text) or is_random(text)) and is_literal(text):
+            mask_value(scan, Value(start, position, text, False, False))
+        # Negative, so that the ends of key lines are not mistaken for these.
+        if -position in scan.walked:
+            return
+        scan.walked.add(-position)

@@ -1,0 +1,70 @@
+"""The public beginnings by which tokens are known. A table, since a pattern of them all is slow to compile."""
+
+# The header of the smallest JWT, and one less than an AWS key id.
+SHORTEST_RUN = 19
+
+# These begin nothing but tokens.
+CERTAIN = (
+    b"sk-ant-api03- sk-ant-admin01- sk-ant-oat01- sk-ant-ort01- sk-ant-sid01- sk-ant- "  # Anthropic
+    b"sk-proj- sk-svcacct- sk-admin- sk-or-v1- sk-lf- "  # OpenAI, OpenRouter, Langfuse
+    b"gsk_ pplx- nvapi- tvly- pcsk_ lsv2_pt_ lsv2_sk_ "  # Groq, Perplexity, NVIDIA, Tavily, Pinecone, LangSmith
+    b"ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ "
+    b"glpat- gldt- glrt- glptt- glcbt- gloas- glsoat- glagent- glft- glimt- GR1348941 "  # GitLab
+    b"ATATT ATCTT ATBB "  # Atlassian, Bitbucket
+    b"xoxb- xoxp- xoxa- xoxr- xoxs- xoxe- xoxc- xoxd- xapp- "  # Slack
+    b"sk_live_ sk_test_ rk_live_ rk_test_ whsec_ sq0atp- sq0csp- "  # Stripe, Square
+    b"shpat_ shpss_ shpca_ shppa_ "  # Shopify
+    b"AKIA ABSK AIza GOCSPX- ya29. LTAI "  # AWS, Bedrock, Google, Alibaba
+    b"dop_v1_ doo_v1_ dor_v1_ HRKU- nfp_ fo1_ fm2_ "  # DigitalOcean, Heroku, Netlify, Fly
+    b"sbp_ sb_secret_ pscale_tkn_ pscale_pw_ pscale_oauth_ "  # Supabase, PlanetScale
+    b"dckr_pat_ dckr_oat_ rubygems_ AKCp "  # Docker, RubyGems, Artifactory
+    b"hvs. hvb. dp.pt. dp.st. dp.ct. dp.sa. .atlasv1. AGE-SECRET-KEY- "  # Vault, Doppler, Terraform, age
+    b"tskey-auth- tskey-api- tskey-client- sha256~ "  # Tailscale, OpenShift
+    b"glsa_ glc_ sntrys_ sntryu_ NRAK- PMAK- sqp_ squ_ sqa_ "  # Grafana, Sentry, New Relic, Postman, Sonar
+    b"lin_api_ ntn_ figd_ xkeysib- pat-na1- pat-eu1- "  # Linear, Notion, Figma, Brevo, HubSpot
+    b"eyJ"  # JWTs
+).split()
+# These also begin ordinary names, so what follows has to look random.
+DOUBTFUL = (
+    b"sk- sk_ csk- xai- r8_ hf_ fw_ "  # OpenAI and its imitators, Cerebras, xAI, Replicate, Hugging Face, Fireworks
+    b"npm_ pypi- pul- ops_ dapi ASIA "  # npm, PyPI, Pulumi, 1Password, Databricks, AWS
+    b"SG. re_ secret_ 1//"  # SendGrid, Resend, Notion, Google
+).split()
+# Private keys without their BEGIN line: OpenSSH, DER, and PEM encoded once more.
+KEY_STARTS = b"b3BlbnNzaC1rZXktdjE MII MIG MHcCAQEE MC4CAQAw LS0tLS1CRUdJTi".split()
+
+_BY_HEAD: dict[bytes, list[bytes]] = {}
+for _prefix in sorted(CERTAIN + DOUBTFUL + KEY_STARTS, key=len, reverse=True):
+    _BY_HEAD.setdefault(_prefix[:3], []).append(_prefix)
+# A sign ends a run, so these are found from the run that follows them.
+_SIGNED = tuple(prefix for prefix in CERTAIN + DOUBTFUL if prefix[-1] in b".~/")
+
+
+def prefix_at(data: bytes, at: int) -> bytes:
+    """The longest known prefix that starts here, or nothing."""
+    for prefix in _BY_HEAD.get(data[at : at + 3], ()):
+        if data.startswith(prefix, at):
+            return prefix
+    return b""
+
+
+def token_start(data: bytes, run: int) -> int:
+    """Where the token that a run of letters, digits, `_` and `-` belongs to would start, or -1."""
+    before = data[run - 1] if run else 32
+    if before in b".~/":
+        if data.endswith(_SIGNED, 0, run):
+            return run - next(len(prefix) for prefix in _SIGNED if data.endswith(prefix, 0, run))
+    elif before == 58:
+        if data.startswith(b"AA", run) and data[max(run - 9, 0) : run - 1].isdigit():
+            return run  # Telegram: the bot's number, a colon, the token
+    elif before == 92 and data[run : run + 1] in b"nrtu":
+        run += 5 if data.startswith(b"u", run) else 1
+    elif before == 37:
+        run += 2
+    elif before in b"[;" and data[run : run + 1].isdigit():
+        run = data.find(b"m", run, run + 4) + 1 or run  # a terminal's colour code
+    head = data[run : run + 3]
+    if head in _BY_HEAD:
+        return run if prefix_at(data, run) else -1
+    # A diff's sign, or Markdown's emphasis.
+    return run + 1 if head and head[0] in b"-_" and prefix_at(data, run + 1) else -1

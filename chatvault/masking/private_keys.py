@@ -1,0 +1,95 @@
+"""The bodies of private keys: PEM, OpenSSH, PGP and PuTTY.
+
+Tools print a file with line numbers, paths or diff signs, and programs quote, escape or join its lines. So a body is
+taken to be long runs of base64 that follow each other closely, whatever lies between them, and then a short last line.
+"""
+
+import re
+from binascii import a2b_base64
+
+from chatvault.masking.looks import is_placeholder, is_random
+from chatvault.masking.reach import JUDGED, KEY_LINE, has_capitals, is_cut
+from chatvault.masking.triggers import Scan
+
+# Room for headers such as DEK-Info before the first line, and for what a tool puts in front of the others.
+_FIRST_GAP = 160
+_GAP = 72
+_BEGIN = re.compile(rb"BEGIN [A-Z0-9 ]{0,24}PRIVATE \Z")
+_DASHES = re.compile(rb"KEY(?: BLOCK)? ?-{3,5}")
+_PUTTY = re.compile(rb"Private-Lines: \d{1,3}")
+_RUN = re.compile(rb"(?:[A-Za-z0-9+/=]++|\\/)++")
+# The letter of an escaped line break is no part of the line.
+_NEXT_RUN = re.compile(rb"\\[nrt]|(?P<stop>---|\*\*\*|Private-)|(?P<run>(?:[A-Za-z0-9+/=]|\\/){1,%d})" % KEY_LINE)
+_LINE_END = re.compile(rb"""[\\"', +]{0,5}?(?:[\r\n]|\\[rn])|["']|\\"| ?---| =| Private-""")
+_BARE_KEY = re.compile(
+    rb"openssh-key-v1|-----BEGIN [A-Z ]*PRIVATE|0(?:\x82..|\x81.|.)\x02\x01[\x00\x01][\x02\x040]", re.S
+)
+
+
+def after_begin(scan: Scan, at: int) -> None:
+    dashes = _DASHES.match(scan.data, at)
+    if dashes and _BEGIN.search(scan.data, max(at - 40, 0), at):
+        _mask_body(scan, dashes.end(), _FIRST_GAP)
+
+
+def after_putty_header(scan: Scan, at: int) -> None:
+    if header := _PUTTY.match(scan.data, at):
+        _mask_body(scan, header.end(), _GAP)
+
+
+def at_bare_key(scan: Scan, at: int) -> None:
+    """A key without its BEGIN line is known by its first bytes, which differ from those of a certificate."""
+    head = scan.data[at : at + KEY_LINE].partition(b"=")[0]
+    run = _RUN.match(head)
+    if run and run.end() == KEY_LINE and _BARE_KEY.match(a2b_base64(head.replace(b"\\", b"")[:36])):
+        _mask_body(scan, at, 0)
+
+
+def _mask_body(scan: Scan, position: int, gap: int) -> None:
+    data = scan.data
+    first = position
+    while line := _next_line(data, position, gap):
+        start, end = line.start(), scan.run_end(_RUN, line.start())
+        if end in scan.walked:
+            scan.spans.append((start, end))
+            return
+        scan.walked.add(end)
+        # A diff's plus sign makes the line one longer than the usual widths.
+        scan.spans.append((start + (data[start] == 43 and end - start in (65, 71, 77)), end))
+        if not has_capitals(data[end - KEY_LINE : end]):
+            return
+        position, gap = end, _GAP
+    _mask_last_lines(scan, position, has_body=position > first)
+
+
+def _next_line(data: bytes, position: int, gap: int) -> re.Match[bytes] | None:
+    for found in _NEXT_RUN.finditer(data, position, position + gap + 2 * KEY_LINE):
+        if found["stop"] or found.start() > position + gap:
+            break
+        if found["run"] and len(found["run"]) >= KEY_LINE and has_capitals(found["run"]):
+            return found
+    return None
+
+
+def _mask_last_lines(scan: Scan, position: int, has_body: bool) -> None:
+    """The short line that ends a body, and PGP's checksum. Words that follow a key with no END line stay."""
+    data = scan.data
+    runs, closed = [], False
+    for found in _NEXT_RUN.finditer(data, position, position + JUDGED + 12):
+        if found["stop"] == b"***":
+            return
+        if found["stop"] or found.start() > position + _GAP:
+            closed = bool(found["stop"])
+            break
+        if found["run"]:
+            runs.append(found)
+    for run in runs:
+        text = run[0]
+        if is_cut(data, run.end()):
+            secret = text != text.lower() and (len(runs) <= 2 or is_random(text))
+        elif closed and has_body:
+            secret = bool(_LINE_END.match(data, run.end())) and len(text) >= 4
+        else:
+            secret = len(text) >= 4 and text != text.lower() and not text.isupper() and is_random(text)
+        if secret and not is_placeholder(text):
+            scan.spans.append(run.span())

@@ -1,0 +1,55 @@
+"""Tokens that a prefix gives away, JWTs among them. The prefix stays readable."""
+
+import re
+from binascii import a2b_base64
+
+from chatvault.masking.looks import has_digit, is_placeholder, is_random
+from chatvault.masking.prefixes import DOUBTFUL, KEY_STARTS, prefix_at
+from chatvault.masking.reach import JUDGED, is_cut
+from chatvault.masking.triggers import Scan
+
+_PLAIN = re.compile(rb"[\w-]*")
+_DOTTED = re.compile(rb"[\w.-]*")
+_BASE64 = re.compile(rb"[\w+/=%-]*")
+_BODIES = {
+    **dict.fromkeys((b"eyJ", b"SG.", b"ya29.", b"glpat-", b"glrt-", b"ghs_"), _DOTTED),
+    **dict.fromkeys((b"ATATT", b"ATCTT", b"ABSK", b"glc_", b"sntrys_", b"fm2_", b"xoxd-", b"ops_"), _BASE64),
+}
+_SHORTEST_BODY = 15
+# The part of a JWT's header that tells it from other JSON in base64, such as a source map or a cursor.
+_JWT_FIELDS = (b'"alg"', b'"typ"', b'"kid"', b'"enc"', b'"zip"', b'"x5', b'"jku"', b'"cty"')
+
+
+def at_prefix(scan: Scan, at: int) -> None:
+    data = scan.data
+    prefix = prefix_at(data, at)
+    if prefix in KEY_STARTS:
+        from chatvault.masking.private_keys import at_bare_key
+
+        at_bare_key(scan, at)
+        return
+    start = at + len(prefix)
+    end = scan.run_end(_BODIES.get(prefix, _PLAIN), start)
+    body = data[start : min(end, start + JUDGED)]
+    cut = len(body) < JUDGED and is_cut(data, end)
+    glued = at > 0 and prefix[-1:] in b"./" and prefix[:1] != b"." and data[at - 1 : at].isalnum()
+    if not glued and _is_token(prefix, body.rstrip(b"."), cut) and not data.startswith(b"*", start + len(body)):
+        # A full stop after a token ends the sentence.
+        scan.spans.append((start, end - (data[end - 1] == 46)))
+
+
+def _is_token(prefix: bytes, body: bytes, cut: bool) -> bool:
+    if len(body) < (1 if cut else _SHORTEST_BODY) or (len(body) < 60 and is_placeholder(body)):
+        return False
+    if prefix == b"eyJ":
+        header = (prefix + body).partition(b".")[0]
+        decoded = a2b_base64(header.replace(b"-", b"+").replace(b"_", b"/")[: len(header) // 4 * 4])
+        return b".eyJ" in body or any(field in decoded for field in _JWT_FIELDS) or (cut and len(body) < 9)
+    if prefix in (b"AKIA", b"ASIA"):
+        fits = body.isalnum() and body == body.upper() and (len(body) == 16 or (cut and len(body) < 16))
+        return fits and (prefix == b"AKIA" or len(body) == 16 or has_digit(body))
+    if prefix in DOUBTFUL:
+        first = body[:20]
+        unbroken = len(first) == 20 and first.isalnum() and has_digit(first)
+        return unbroken or (len(body) >= 4 and is_random(body) and (has_digit(body) or not body.islower()))
+    return cut or is_random(body) or has_digit(body) or body.isalpha()

@@ -15,7 +15,7 @@ from chatvault.index.sections import SectionWriter
 from chatvault.index.words import fold, unfolded_characters
 
 _WIDTHS = (8, 16, 32, MAX_KEY)  # fewer than are stored, since each costs calls in every batch
-_LONGEST_IDENTIFIER = 200
+LONGEST_IDENTIFIER = 200
 
 
 def key_of(word: str) -> bytes:
@@ -47,7 +47,7 @@ class VocabularyWriter:
                 self._count += len(spellings)
         for word in (lengths > MAX_KEY).nonzero()[0].tolist():
             spelling = padded[starts[word] : ends[word]]
-            if len(spelling) > _LONGEST_IDENTIFIER:
+            if len(spelling) > LONGEST_IDENTIFIER:
                 numbers[word] = self.number_key(key_of(spelling.decode()))
             else:
                 numbers[word] = self._number(self._long_words, spelling)

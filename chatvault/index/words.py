@@ -15,7 +15,7 @@ _SEPARATOR, _LETTER, _UNSPACED, _EXTENDER = range(4)
 _CLASS_BITS, _FOLDS, _SEEN = 3, 4, 8
 _ASCII = bytes(range(128))
 _ASCII_LETTERS = bytes(code < 128 and (chr(code).isalnum() or chr(code) == "_") for code in range(256))
-_UNSPACED_BLOCKS = (
+UNSPACED_BLOCKS = (
     (0x0E00, 0x0EFF),  # Thai, Lao
     (0x1000, 0x109F),  # Myanmar
     (0x1100, 0x11FF),  # Hangul jamo
@@ -86,7 +86,7 @@ def _classify(code: int) -> int:
         return _SEPARATOR
     if within(_EXTENDER_BLOCKS):
         return _EXTENDER
-    return _UNSPACED if within(_UNSPACED_BLOCKS) else _LETTER
+    return _UNSPACED if within(UNSPACED_BLOCKS) else _LETTER
 
 
 def _other_characters(data: bytes) -> tuple[Array, Array]:

@@ -26,9 +26,7 @@ MAX_QUERY_WORDS = 2000
 
 def search(snapshot: Snapshot, forks: Forks, request: Request, sense: Sense | None = None) -> Page:
     allowed, notes = allowed_rows(snapshot.table, request.filters)
-    words = words_of(request.query)
-    if (length := sum(word.width for word in words)) > MAX_QUERY_WORDS:
-        raise VaultError(f"query: expected at most {MAX_QUERY_WORDS} words, got {length}. Keep the most telling lines.")
+    words = query_words(request.query)
     if not allowed.any():
         return Page([], 0, notes)
     if not words:
@@ -71,12 +69,19 @@ def search(snapshot: Snapshot, forks: Forks, request: Request, sense: Sense | No
             int(counts[row]),
             fusion.snippets(row, snippets[row]) if fusion else snippets[row],
             [copy for copy in folded if folded[copy] == row],
-            _explanation(hits, ranking, intent, row) if request.explain else None,
+            explanation_of(hits, ranking, intent, row) if request.explain else None,
             by_meaning=fusion is not None and row in fusion.added,
         )
         for row in shown.tolist()
     ]
     return Page(matches, len(rows), notes, corrected=corrected)
+
+
+def query_words(query: str) -> list[Word]:
+    words = words_of(query)
+    if (length := sum(word.width for word in words)) > MAX_QUERY_WORDS:
+        raise VaultError(f"query: expected at most {MAX_QUERY_WORDS} words, got {length}. Keep the most telling lines.")
+    return words
 
 
 def _corrections(hits: Hits, words: list[Word], allowed: Array) -> dict[str, str]:
@@ -103,11 +108,15 @@ def _list_period(snapshot: Snapshot, request: Request, allowed: Array, period: P
     table, (start, end) = snapshot.table, period.spans[0]
     rows = (allowed & (table[Column.STARTED_AT] < end) & (table[Column.UPDATED_AT] >= start)).nonzero()[0]
     shown = best_first(table, rows, None, request.offset + request.limit)[request.offset :]
+    return period_page(shown.tolist(), len(rows), period)
+
+
+def period_page(rows: list[int], total: int, period: Period) -> Page:
     note = f'The query has no keyword, so these are the conversations of "{period.text}", newest first.'
-    return Page([Match(row, 0.0, 0, []) for row in shown.tolist()], len(rows), [note])
+    return Page([Match(row, 0.0, 0, []) for row in rows], total, [note])
 
 
-def _explanation(hits: Hits, ranking: Ranking, intent: Intent, row: int) -> Explanation:
+def explanation_of(hits: Hits, ranking: Ranking, intent: Intent, row: int) -> Explanation:
     own = hits.totals.rows == row
     words: dict[str, int] = {}
     for number, count in zip(hits.totals.terms[own].tolist(), hits.totals.counts[own].tolist(), strict=True):

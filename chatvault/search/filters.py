@@ -1,5 +1,7 @@
 """Which conversations a request may see."""
 
+from collections.abc import Iterable
+from itertools import compress
 from unicodedata import normalize
 
 import numpy as np
@@ -29,8 +31,8 @@ def allowed_rows(table: Table, filters: Filters) -> tuple[Array, list[str]]:
     allowed = np.logical_and.reduce([table.visible, *masks.values()])
     if allowed.any() or not table.visible.any():
         return allowed, []
-    notes = [_matched_nothing(name, table) for name, mask in masks.items() if not (mask & table.visible).any()]
-    return allowed, notes or [f"No conversation passes the {' and '.join(masks)} filters together."]
+    unmatched = [name for name, mask in masks.items() if not (mask & table.visible).any()]
+    return allowed, filter_notes(list(masks), unmatched, compress(table.texts("platform"), table.visible))
 
 
 def _containing(folded_texts: list[str], part: str) -> Array:
@@ -39,11 +41,8 @@ def _containing(folded_texts: list[str], part: str) -> Array:
     return np.array([part in (text if text.isascii() else normalize("NFKC", text)) for text in folded_texts], bool)
 
 
-def _matched_nothing(name: str, table: Table) -> str:
-    note = f"The {name} filter matched no conversation at all."
-    if name == "platform":
-        known = sorted(
-            {platform for platform, shown in zip(table.texts("platform"), table.visible, strict=True) if shown}
-        )
-        note += f" The platforms are: {', '.join(platform[:40] for platform in known[:20])}."
-    return note
+def filter_notes(names: list[str], unmatched: list[str], platforms: Iterable[str]) -> list[str]:
+    """Why the named filters leave no conversation."""
+    known = f" The platforms are: {', '.join(platform[:40] for platform in sorted(set(platforms))[:20])}."
+    notes = [f"The {name} filter matched no conversation at all." + known * (name == "platform") for name in unmatched]
+    return notes or [f"No conversation passes the {' and '.join(names)} filters together."]

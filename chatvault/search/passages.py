@@ -21,6 +21,12 @@ def inverse_frequency(holding: Array, total: float) -> Array:
     return rarity
 
 
+def passage_rarity(occurrences: Array, passages: float) -> Array:
+    """By how many passages hold each term, if its occurrences fell on them at random."""
+    total = max(1.0, passages)
+    return inverse_frequency(total * -np.expm1(-occurrences / total), total)
+
+
 def saturated(frequency: Array, relative_length: Array, k1: float, b: float) -> Array:
     value: Array = frequency * (k1 + 1) / (frequency + k1 * (1 - b + b * relative_length))
     return value
@@ -58,10 +64,8 @@ class PassageScorer:
     def __init__(self, hits: Hits, allowed: Array, kind_weights: Array = KIND_WEIGHTS) -> None:
         self._hits, self._kind_weights = hits, kind_weights
         self._snapshot = hits.snapshot
-        total = max(1.0, float(self._snapshot.row_passages[allowed].sum()))
-        # How many passages hold each term, if its occurrences fell on them at random.
-        holding = total * -np.expm1(-hits.term_counts / total)
-        self.term_weights = inverse_frequency(holding, total) * [term.boost for term in hits.terms]
+        rarity = passage_rarity(hits.term_counts, float(self._snapshot.row_passages[allowed].sum()))
+        self.term_weights = rarity * [term.boost for term in hits.terms]
 
     def score(self, found: Occurrences) -> Scored:
         hits, snapshot = self._hits, self._snapshot

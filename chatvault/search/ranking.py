@@ -30,6 +30,16 @@ _ASKING_SHARE = 0.5
 _HOUR_MS = 3_600_000
 
 
+def end_of_hour() -> int:
+    """Ages count from here, so that the order holds still while someone pages through it."""
+    return (now_ms() // _HOUR_MS + 1) * _HOUR_MS
+
+
+def recency(updated: Array, half_life_days: float, now: int) -> Array:
+    boost: Array = 1 + RECENCY_BOOST * np.exp2(-np.maximum(now - updated, 0) / (half_life_days * DAY_MS))
+    return boost
+
+
 class Ranking:
     def __init__(self, hits: Hits, scorer: PassageScorer, copies: Copies, allowed: Array, rows: Array) -> None:
         self._hits, self._scorer, self._copies = hits, scorer, copies
@@ -40,11 +50,12 @@ class Ranking:
         self.factors: dict[str, Array] = {}
         self.evidence: Evidence | None = None  # about the finalists
 
-    def scores(self, intent: Intent, half_life_days: float) -> Array:
+    def scores(self, intent: Intent, half_life_days: float, whole: Array | None = None) -> Array:
+        """`whole` is each conversation's BM25, for a snapshot that holds only excerpts."""
         table, exact = self._hits.snapshot.table, intent.exact
-        self.parts["conversation"] = self._whole_conversations() * WEIGHTS["conversation"]
+        self.parts["conversation"] = (self._whole_conversations() if whole is None else whole) * WEIGHTS["conversation"]
         if half_life_days:
-            self.factors["recency"] = self._recency(half_life_days)
+            self.factors["recency"] = recency(table[Column.UPDATED_AT], half_life_days, end_of_hour())
         if intent.period:
             closeness = intent.period.closeness(table[Column.STARTED_AT], table[Column.UPDATED_AT])
             self.factors["date"] = 1 + DATE_BOOST * closeness
@@ -81,12 +92,6 @@ class Ranking:
         # Saturation would let many echoes of a word add up to one real use of it.
         genuine = np.minimum(1.0, totals.weights / totals.counts / 0.2)
         return hits.per_row(totals, saturated(totals.weights, relative, K1, B) * rarity.take(totals.terms) * genuine)
-
-    def _recency(self, half_life_days: float) -> Array:
-        # By the hour, so that the order holds still while someone pages through it.
-        age = (now_ms() // _HOUR_MS + 1) * _HOUR_MS - self._hits.snapshot.table[Column.UPDATED_AT]
-        boost: Array = 1 + RECENCY_BOOST * np.exp2(-np.maximum(age, 0) / (half_life_days * DAY_MS))
-        return boost
 
     def _first_round(self) -> None:
         hits = self._hits

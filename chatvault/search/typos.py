@@ -1,5 +1,7 @@
 """Corrects a word that occurs nowhere to the nearest one that does."""
 
+from collections.abc import Callable
+
 from chatvault.index.keys import MAX_KEY, Wanted
 from chatvault.index.snapshot import Snapshot
 from chatvault.search.hits import Hits
@@ -11,7 +13,7 @@ _SHORTEST = 5
 _ANY_FIRST_LETTER_FROM = 8
 _TWO_EDITS_FROM = 9
 _LONGEST = 30
-_MOST_WORDS = 8  # more unknown words than this are no slips of the finger
+MOST_TYPOS = 8  # more unknown words than this are no slips of the finger
 _PREFIX = 3
 _CANDIDATES = 30
 _ALPHABETS = ("abcdefghijklmnopqrstuvwxyz", "абвгдежзиклмнопрстуфхцчшщъыьэюя")
@@ -22,9 +24,11 @@ def may_be_typo(word: str) -> bool:
     return _SHORTEST <= len(word) <= _LONGEST and len(word.encode()) < MAX_KEY - 8 and word.replace("_", "").isalpha()
 
 
-def corrections(snapshot: Snapshot, words: list[str]) -> dict[str, str]:
-    """For folded words, the fewest edits away and then the most widely used."""
-    if len(words) > _MOST_WORDS:
+def corrections(
+    snapshot: Snapshot, words: list[str], count_uses: Callable[[Terms], list[int]] | None = None
+) -> dict[str, str]:
+    """For folded words, the fewest edits away and then the most widely used: here, or by `count_uses`."""
+    if len(words) > MOST_TYPOS:
         return {}
     candidates = [(word, *near) for word in words for near in _near(snapshot, word)]
     if not candidates:
@@ -33,7 +37,8 @@ def corrections(snapshot: Snapshot, words: list[str]) -> dict[str, str]:
     terms = Terms()
     for _, candidate, _ in candidates:
         terms.add(Term(candidate), (Step(0, candidate.encode()),), 1)
-    uses = Hits(snapshot, terms, snapshot.table.visible | snapshot.table.documents).term_rows.tolist()
+    everywhere = snapshot.table.visible | snapshot.table.documents
+    uses = count_uses(terms) if count_uses else Hits(snapshot, terms, everywhere).term_rows.tolist()
     ranked = sorted(zip(candidates, uses, strict=True), key=lambda pair: (pair[0][2], -pair[1], pair[0][1]))
     return {word: candidate for (word, candidate, _), used in reversed(ranked) if used}
 

@@ -6,7 +6,7 @@ import re
 from msgspec import Struct
 
 from chatvault.errors import Unreadable, VaultError
-from chatvault.sources.corpus.document import MAX_FILE_BYTES, decode_document
+from chatvault.sources.corpus.document import MAX_FILE_BYTES, Document, decode_document
 from chatvault.sources.corpus.fingerprint import fingerprint_of
 from chatvault.sources.timestamps import LATEST
 from chatvault.store.drafts import Draft, DraftImage, DraftMessage, checked
@@ -66,7 +66,7 @@ def save_conversation(folder: str, draft: Draft, known: Known) -> Saved:
         holder = holders[0] if holders else None
         path = holder.path if holder else free
         data = _contents(conversation_id, draft, updated_at, holder)
-        fingerprint = _fingerprint(data, path)
+        fingerprint = fingerprint_of(_decoded(data, path))
         write_file(path, data)
     return Saved(conversation_id, fingerprint, path)
 
@@ -77,6 +77,11 @@ def _next_id(folder: str, last_number: int, other_ids: list[str]) -> str:
     while os.path.lexists(own_path(folder, f"chatvault:{number}")):
         number += 1
     return f"chatvault:{number}"
+
+
+def revised(conversation_id: str, draft: Draft, holder: Holder | None) -> Document:
+    """What saving would make of a conversation, for a store that is no folder."""
+    return _decoded(_contents(conversation_id, checked(draft), now_ms(), holder), conversation_id)
 
 
 def _contents(conversation_id: str, draft: Draft, updated_at: int, holder: Holder | None) -> bytes:
@@ -94,7 +99,7 @@ def _contents(conversation_id: str, draft: Draft, updated_at: int, holder: Holde
         raise refusal(holder.path if holder else conversation_id, "the JSON is nested too deeply") from None
 
 
-def _fingerprint(data: bytes, path: str) -> str:
+def _decoded(data: bytes, path: str) -> Document:
     """Goes through the reader, so that nothing is written which it would refuse or see differently."""
     if len(data) > MAX_FILE_BYTES:
         raise VaultError(
@@ -102,6 +107,6 @@ def _fingerprint(data: bytes, path: str) -> str:
             "Save it in parts."
         )
     try:
-        return fingerprint_of(decode_document(data, path, 0))
+        return decode_document(data, path, 0)
     except Unreadable as error:
         raise refusal(path, error) from None

@@ -39,6 +39,8 @@ def _described(summary: Summary) -> str:
         *_grouped("Warning", summary.warnings),
         *_grouped("Not read in full", summary.unreadable_files),
     ]
+    if summary.forgotten:
+        lines.insert(1, f"Left out {plural(summary.forgotten, 'conversation')} that you forgot or excluded.")
     if summary.images_without_bytes:
         lines.append(
             f"{plural(summary.images_without_bytes, 'image')} listed without bytes. "

@@ -18,6 +18,7 @@ from chatvault.imports.summary import MAX_LISTED, Remark, Summary
 from chatvault.imports.values import at, first, items
 from chatvault.sources.loose_json import DECODE_ERRORS, mend_escapes, parse_exactly
 from chatvault.sources.text import TITLE_CHARS, opening
+from chatvault.store.forgotten import Gate
 from chatvault.store.importing import Arrival, Change, Importer
 from chatvault.store.json_text import decode_clean
 
@@ -32,7 +33,7 @@ def import_paths(settings: Settings, paths: list[str], on_progress: Callable[[fl
     with Bundle(settings.corpus_dir) as bundle:
         for path in paths:
             bundle.add(path)
-        summary = _Import(bundle, settings.corpus_dir, on_progress).run()
+        summary = _Import(bundle, settings, on_progress).run()
     if not summary.formats and not summary.skipped:
         causes = [f"{remark.file}: {remark.reason}" for remark in summary.unreadable_files[:5]]
         accepted = [f"  {found.accepted}" for found in FORMATS.values()]
@@ -42,8 +43,8 @@ def import_paths(settings: Settings, paths: list[str], on_progress: Callable[[fl
 
 
 class _Import:
-    def __init__(self, bundle: Bundle, folder: str, on_progress: Callable[[float], None]) -> None:
-        self._folder, self._on_progress = folder, on_progress
+    def __init__(self, bundle: Bundle, settings: Settings, on_progress: Callable[[float], None]) -> None:
+        self._settings, self._on_progress = settings, on_progress
         self._members = list(filter(_may_hold_chats, bundle.members))
         self._total, self._done = sum(member.size for member in self._members), 0
         self._readers = {name: found.reader(bundle, self._warn) for name, found in FORMATS.items()}
@@ -53,7 +54,7 @@ class _Import:
 
     @cached_property
     def _importer(self) -> Importer:
-        return Importer(self._folder)
+        return Importer(self._settings.corpus_dir, Gate.of(self._settings))
 
     def run(self) -> Summary:
         for member in self._members:
@@ -159,7 +160,7 @@ class _Import:
                 continue
             if arrival.updated_at is None and change is Change.ADDED:
                 self._warn("it has no date, so it is dated now")
-            if change is not Change.UNCHANGED:
+            if change in (Change.ADDED, Change.UPDATED):
                 images = (image for message in arrival.fields["messages"] for image in items(message.get("images")))
                 self._summary.images_without_bytes += sum(not at(image, "dataBase64") for image in images)
             # A conversation that comes twice counts once.

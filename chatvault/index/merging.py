@@ -5,6 +5,7 @@ segment, a conversation scattered by appends becomes one run, and no deleted wor
 """
 
 from collections import defaultdict
+from collections.abc import Container
 
 import numpy as np
 
@@ -32,8 +33,10 @@ def live_shares(snapshot: Snapshot) -> list[float]:
     ]
 
 
-def choose_merge(snapshot: Snapshot) -> list[Segment]:
-    """Enough segments of one size tier, or else one that is much deleted, or else none."""
+def choose_merge(snapshot: Snapshot, stained: Container[str] = ()) -> list[Segment]:
+    """One with forgotten text, or else enough of one size tier, or else one that is much deleted, or else none."""
+    if urgent := [segment for segment in snapshot.segments if segment.name in stained]:
+        return urgent[:1]
     tiers = defaultdict(list)
     shares = live_shares(snapshot)
     for segment, share in zip(snapshot.segments, shares, strict=True):

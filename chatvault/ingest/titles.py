@@ -1,9 +1,9 @@
 """Titles that one transcript holds for another: a summary names a record, and titles whichever file has it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 
 import numpy as np
-from msgspec import structs
+from msgspec import msgpack, structs
 
 from chatvault.fingerprints import TEXT_BITS, close_chain
 from chatvault.index.entries import Entry, Flag
@@ -19,6 +19,21 @@ def with_title(entry: Entry, borrowed: str | None) -> Entry:
     title = own if borrowed is None else borrowed
     found = structs.replace(found, title=title, fingerprint=close_chain(bytes.fromhex(found.untitled_chain), title))
     return structs.replace(entry, conversation=found, stand_in_title=None if borrowed is None else own)
+
+
+def without_summaries(entry: Entry, records: Set[int]) -> Entry:
+    """The entry less the titles that it holds for these records; itself, if it has none."""
+    found = entry.conversation
+    if not records or found is None or records.isdisjoint(key for key, _ in found.titles_for_records):
+        return entry
+    from chatvault.sources.claude_code.state import State
+
+    kept = tuple(pair for pair in found.titles_for_records if pair[0] not in records)
+    # Only Claude Code writes summaries, and its reader carries them from one append to the next.
+    state = entry.state and msgpack.encode(
+        structs.replace(msgpack.decode(entry.state, type=State), titles_for_records=dict(kept))
+    )
+    return structs.replace(entry, conversation=structs.replace(found, titles_for_records=kept), state=state)
 
 
 def retitled_entries(snapshot: Snapshot) -> Iterator[Entry]:

@@ -5,20 +5,21 @@ can harm a reader. One that is damaged or lost is simply computed again.
 """
 
 import os
-import shutil
 import time
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Mapping, Set
 from contextlib import contextmanager, suppress
 from glob import escape, glob
 from typing import TypeVar
 
+from chatvault import disk
 from chatvault.errors import CacheDamaged
+from chatvault.index.arrays import Array
 from chatvault.index.sections import SectionReader, SectionWriter
 from chatvault.index.segment import Segment
 from chatvault.semantic.packs import Pack
 from chatvault.semantic.pieces import Pieces
 
-_FOLDER = "vectors"
+FOLDER = "vectors"
 _VERSION = 1  # of these files, and of the way text is cut into pieces
 _ABANDONED_SECONDS = 600
 _Stored = TypeVar("_Stored", Pack, Pieces)
@@ -28,7 +29,7 @@ class Shelf:
     """For one thread at a time."""
 
     def __init__(self, index_folder: str | None, model_identity: str) -> None:
-        self._folder = index_folder and os.path.join(index_folder, _FOLDER)
+        self._folder = index_folder and os.path.join(index_folder, FOLDER)
         self._pack_suffix, self._pieces_suffix = f".{model_identity}.{_VERSION}.pack", f".{_VERSION}.pieces"
         self.packs: dict[str, Pack] = {}
         self._unwritten: set[str] = set()
@@ -36,7 +37,7 @@ class Shelf:
         self.write_error: str | None = None
 
     def pieces(self, segment: Segment) -> Pieces:
-        name = segment.name + self._pieces_suffix
+        name = self.pieces_file(segment)
         if name not in self._pieces:
             if (pieces := self._read(name, Pieces)) is None:
                 segment.check()
@@ -46,6 +47,12 @@ class Shelf:
 
     def stored_packs(self) -> set[str]:
         return {name for name in self._names() if name.endswith(self._pack_suffix)}
+
+    def stored_models(self) -> set[str]:
+        return {name.split(".")[1] for name in self._names() if name.endswith(f".{_VERSION}.pack")}
+
+    def pieces_file(self, segment: Segment) -> str:
+        return segment.name + self._pieces_suffix
 
     def load(self) -> None:
         """Take in what other processes have added and removed."""
@@ -66,8 +73,14 @@ class Shelf:
             self._unwritten.discard(name)
             self._delete(name)
 
+    def keep_only(self, in_use: Mapping[str, Array]) -> None:
+        """Drop all vectors of these packs but the marked ones."""
+        for name, used in in_use.items():
+            if not used.all():
+                self.add(self.packs[name].where(used), replacing={name})
+
     def drop_pieces_except(self, segments: tuple[Segment, ...]) -> None:
-        own = {segment.name + self._pieces_suffix for segment in segments}
+        own = set(map(self.pieces_file, segments))
         self._pieces = {name: pieces for name, pieces in self._pieces.items() if name in own}
         for name in self._names():
             if name.endswith(".pieces") and name not in own:
@@ -106,7 +119,7 @@ class Shelf:
         assert self._folder
         index_folder = os.path.dirname(self._folder)
         for folder in (os.path.dirname(index_folder), index_folder, self._folder):
-            os.makedirs(folder, 0o700, exist_ok=True)
+            disk.make_folder(folder)
 
     def _names(self) -> list[str]:
         try:
@@ -135,9 +148,9 @@ class Shelf:
             sections.add(field, values)
         try:
             self._make_folder()
-            with open(self._path(temporary), "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-                file.write(sections.finish())
-            os.replace(self._path(temporary), self._path(name))
+            with disk.create(self._path(temporary)) as file:
+                disk.write(file.fileno(), sections.finish())
+            disk.rename(self._path(temporary), self._path(name))
         except OSError as error:
             self.write_error = error.strerror
             self._delete(temporary)
@@ -148,12 +161,12 @@ class Shelf:
     def _delete(self, name: str) -> None:
         if self._folder:
             with suppress(OSError):
-                os.unlink(self._path(name))
+                disk.remove(self._path(name))
 
 
 def remove_all_vectors(cache_dir: str) -> int:
     """Empty the shelf of every set of sources. Returns how many there were."""
-    folders = glob(os.path.join(escape(cache_dir), "v[0-9]*-*", _FOLDER))
+    folders = glob(os.path.join(escape(cache_dir), "v[0-9]*-*", FOLDER))
     for folder in folders:
-        shutil.rmtree(folder)
+        disk.remove_folder(folder)
     return len(folders)

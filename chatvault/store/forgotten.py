@@ -53,12 +53,21 @@ class ForgetList(msgspec.Struct, forbid_unknown_fields=True, dict=True):
         return {name: entry for entry in self.entries for name in entry.ids}
 
     @cached_property
+    def id_keys(self) -> list[int]:
+        """As the index's columns hold them."""
+        return [int(name, 16) >> 1 or 1 for name in self.ids]
+
+    @cached_property
     def projects(self) -> dict[str, Forgetting]:
         return {name: entry for entry in sorted(self.entries, key=lambda entry: entry.at) for name in entry.projects}
 
     @cached_property
     def records(self) -> frozenset[int]:
         return frozenset(int(name, 16) for entry in self.entries for name in entry.records)
+
+    @cached_property
+    def unfinished(self) -> list[Forgetting]:
+        return [entry for entry in self.entries if entry.unfinished]
 
     def entry_for(self, conversation_id: str | None) -> Forgetting | None:
         return self.ids.get(hashed(conversation_id)) if conversation_id and self.entries else None

@@ -11,10 +11,12 @@ from msgspec import Struct, json
 from xxhash import xxh3_64, xxh3_64_hexdigest
 
 from chatvault.errors import Unreadable, VaultError
+from chatvault.model import Conversation
 from chatvault.sources.corpus import CorpusSource
 from chatvault.sources.corpus.document import MAX_FILE_BYTES, Document
 from chatvault.sources.timestamps import parse_time
 from chatvault.store.files import locked_folder, write_file
+from chatvault.store.forgotten import Gate
 from chatvault.store.holders import holders_among, ids_in, own_paths, written_fields
 from chatvault.store.json_text import to_json
 from chatvault.store.weaving import Fields, interleave, share_a_message, weave
@@ -28,6 +30,7 @@ _SECONDS_BETWEEN_PAUSES = 0.5
 
 
 class Change(StrEnum):
+    FORGOTTEN = "forgotten"  # or in an excluded project
     UNCHANGED = "unchanged"
     UPDATED = "updated"
     ADDED = "added"
@@ -57,8 +60,8 @@ class _Stored(Struct):
 
 
 class Importer:
-    def __init__(self, folder: str) -> None:
-        self._folder = folder
+    def __init__(self, folder: str, gate: Gate) -> None:
+        self._folder, self._gate = folder, gate
         self._paused_at = time.monotonic()
         self._paths: defaultdict[str, list[str]] = defaultdict(list)
         for path, held in ids_in(sorted(CorpusSource(folder).find().files)).items():
@@ -70,16 +73,27 @@ class Importer:
         All work is done before taking the lock, and done again if a save came in between.
         """
         digest = xxh3_64_hexdigest(json.encode(arrival.fields, enc_hook=lambda image: image.size))
-        while True:
+        while not self._is_barred(arrival):
             used, free = own_paths(self._folder, arrival.fields["id"])
             stored = self._stored(arrival.fields["id"], used)
             if (data := _contents(arrival, digest, stored)) is None:
                 return Change.UNCHANGED
             self._let_others_save()
             with locked_folder(self._folder):
+                if self._is_barred(arrival):  # again, since forgetting takes this lock after it writes the list
+                    break
                 if _checksum(stored.path) == stored.checksum if stored else not os.path.lexists(free):
                     write_file(stored.path if stored else free, data)
                     return Change.UPDATED if stored else Change.ADDED
+        return Change.FORGOTTEN
+
+    def _is_barred(self, arrival: Arrival) -> bool:
+        project, parent = (
+            value if isinstance(value := arrival.fields.get(name), str) else None for name in ("project", "parentId")
+        )
+        updated_at = arrival.updated_at or now_ms()
+        found = Conversation(arrival.fields["id"], "", "", updated_at, "", project=project, parent_id=parent)
+        return self._gate.barrier().bars(found)
 
     def _stored(self, conversation_id: str, used: list[str]) -> _Stored | None:
         try:

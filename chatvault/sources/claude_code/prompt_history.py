@@ -1,23 +1,22 @@
 """Finds in `history.jsonl` the sessions whose transcripts are gone, and gives each a path and a version of its own."""
 
 import os
-import re
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from io import BytesIO
 from stat import S_ISREG
 from typing import BinaryIO
 
 from msgspec import msgpack
+from xxhash import xxh3_64_intdigest
 
+from chatvault.model import Conversation
 from chatvault.sources.base import Listing, Stat, Version
-from chatvault.sources.claude_code.prompt_outline import LINE, Group, Outline, load_outline, save_outline
+from chatvault.sources.claude_code.prompt_outline import LINE, Group, Outline, folder_key, load_outline, save_outline
 from chatvault.sources.remembered import is_settled, mark_of, stat_if_there
 
 # A prompt goes into the history a moment before its transcript begins.
 _LEAD_MS = 60_000
-# Claude Code cuts the name of a project's folder here, and adds a hash.
-_FOLDER_CHARS = 200
 
 
 class PromptHistory:
@@ -56,6 +55,27 @@ class PromptHistory:
                 lines.append((number, file.read(size)))
         return BytesIO(msgpack.encode(lines))
 
+    def days_of(self, sessions: Sequence[Conversation]) -> Iterator[Conversation]:
+        """The days of older lines, which name no session, that hold a prompt typed while one of these ran."""
+        from chatvault.sources.claude_code.prompts import read_prompts
+
+        spans: dict[int | None, list[tuple[int, int]]] = {}
+        for session in sessions:
+            if session.cwd and session.started_at is not None:
+                spans.setdefault(folder_key(session.cwd), []).append(
+                    (session.started_at - _LEAD_MS, session.updated_at)
+                )
+        if not spans or not os.path.isfile(self._file):
+            return
+        with self._lock:
+            groups = self._current(os.stat(self._file)).groups
+        for key, group in groups.items():
+            if own := spans.get(group.folder):
+                piece = read_prompts(self.open(self.prefix + key), key, group.latest)
+                times = [message.time for message in piece.messages]
+                if piece.conversation and any(start <= time <= end for start, end in own for time in times):
+                    yield piece.conversation
+
     def _survey(self, stat: Stat, logs: list[str], cache_dir: str | None) -> dict[str, Group]:
         if self._outline is None and cache_dir:
             self._outline = load_outline(cache_dir, self._file)
@@ -90,16 +110,15 @@ class PromptHistory:
 
     def _covered_days(self, outline: Outline, logs: list[str]) -> set[str]:
         """Older lines name no session. Transcripts expire oldest first, so a project's oldest one draws the line."""
-        days = {key: group for key, group in outline.groups.items() if group.project is not None}
+        days = {key: group for key, group in outline.groups.items() if group.folder is not None}
         if not days:
             return set()
-        folders = {project: _folder_of(project or "") for project in {group.project for group in days.values()}}
-        wanted, starts = set(folders.values()), {}
-        oldest: dict[str, int] = {}
+        wanted, starts = {group.folder for group in days.values()}, {}
+        oldest: dict[int | None, int] = {}
         for path in logs:
-            folder, _, name = path.removeprefix(self._projects).partition(os.sep)
-            if (folder := folder[:_FOLDER_CHARS]) in wanted and os.sep not in name:
-                key = os.fsencode(f"{folder}/{name}")
+            parent, _, name = path.removeprefix(self._projects).partition(os.sep)
+            if os.sep not in name and (folder := folder_key(parent)) in wanted:
+                key = xxh3_64_intdigest(os.fsencode(name), folder)
                 if (start := outline.log_starts.get(key)) is None:
                     from chatvault.sources.claude_code.prompts import start_of_log
 
@@ -111,13 +130,9 @@ class PromptHistory:
         return {
             key
             for key, group in days.items()
-            if (start := oldest.get(folders[group.project])) and start <= group.latest + _LEAD_MS
+            if (start := oldest.get(group.folder)) and start <= group.latest + _LEAD_MS
         }
 
 
 def _version(group: Group) -> Version:
     return Version(group.size, group.latest * 1_000_000, group.digest)
-
-
-def _folder_of(project: str) -> str:
-    return re.sub(r"[^A-Za-z0-9]", "-", project)[:_FOLDER_CHARS]

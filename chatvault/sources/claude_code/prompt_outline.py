@@ -1,20 +1,30 @@
-"""Where each session's lines are in `history.jsonl`. It is cached, or every command would decode the whole file."""
+"""Where each session's lines are in `history.jsonl`. It is cached, or every command would decode the whole file.
+
+Folders appear only as hashes, because a forgotten project is in the history as before.
+"""
 
 import os
+import re
 import struct
 from contextlib import suppress
+from functools import lru_cache
 
 from msgspec import Struct, msgpack
-from xxhash import xxh3_64_digest, xxh3_64_hexdigest
+from xxhash import xxh3_64_digest, xxh3_64_hexdigest, xxh3_64_intdigest
+
+from chatvault import disk
 
 LINE = struct.Struct("<QQI")  # number, offset, size
 _CHECKSUM_BYTES = 8
+# Claude Code cuts the name of a project's folder here, and adds a hash.
+_FOLDER_CHARS = 200
+_ANY_VERSION = re.compile(r"prompts\d+-[0-9a-f]{16}\.outline")
 
 
 class Group(Struct, array_like=True, gc=False):
     """The lines of a session or, where they name none, of one project on one day."""
 
-    project: str | None = None  # only of the latter
+    folder: int | None = None  # the project's `folder_key`; only of the latter
     size: int = 0
     latest: int = 0
     digest: int = 0
@@ -27,7 +37,17 @@ class Outline(Struct, array_like=True):
     digest: int = 0  # of the bytes before that
     newlines: int = 0
     groups: dict[str, Group] = {}
-    log_starts: dict[bytes, int] = {}  # when transcripts begin; 0 for one without a time
+    log_starts: dict[int, int] = {}  # when transcripts begin, by a hash of their names; 0 for one without a time
+
+
+@lru_cache(maxsize=4096)
+def folder_key(name: str) -> int:
+    """Alike for a project's path and for the folder of its transcripts."""
+    return xxh3_64_intdigest(re.sub(r"[^A-Za-z0-9]", "-", name[:_FOLDER_CHARS]).encode())
+
+
+def is_outline(name: str) -> bool:
+    return bool(_ANY_VERSION.fullmatch(name))
 
 
 def load_outline(cache_dir: str, history: str) -> Outline | None:
@@ -40,12 +60,14 @@ def load_outline(cache_dir: str, history: str) -> Outline | None:
 
 def save_outline(cache_dir: str, history: str, outline: Outline) -> None:
     """A write that fails, or that another process meets half done, costs only the time to work it out again."""
-    body = msgpack.encode(outline)
+    body, path = msgpack.encode(outline), _path(cache_dir, history)
     with suppress(OSError):
-        os.makedirs(cache_dir, 0o700, exist_ok=True)
-        with open(_path(cache_dir, history), "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-            file.write(xxh3_64_digest(body) + body)
+        disk.make_folder(cache_dir)
+        with suppress(FileNotFoundError):
+            disk.remove(path)
+        with disk.create(path) as file:
+            disk.write(file.fileno(), xxh3_64_digest(body) + body)
 
 
 def _path(cache_dir: str, history: str) -> str:
-    return os.path.join(cache_dir, f"prompts1-{xxh3_64_hexdigest(os.fsencode(history))}.outline")
+    return os.path.join(cache_dir, f"prompts2-{xxh3_64_hexdigest(os.fsencode(history))}.outline")

@@ -11,7 +11,7 @@ from msgspec import msgpack
 from xxhash import xxh3_64, xxh3_64_hexdigest, xxh3_64_intdigest
 
 from chatvault.sources.base import Listing, Piece
-from chatvault.sources.claude_code.prompt_outline import LINE, Group, Outline
+from chatvault.sources.claude_code.prompt_outline import LINE, Group, Outline, folder_key
 from chatvault.sources.claude_code.state import PLATFORM
 from chatvault.sources.fields import Fields, fields_of, name_of, text_of
 from chatvault.sources.json_lines import decode_line
@@ -42,10 +42,10 @@ def outline_of(file: BinaryIO, mark: tuple[int, int, int], earlier: Outline | No
         if fault and not has_newline:
             break  # its writer may not have finished it
         data = line or b""
-        owners = {key: (project, at) for key, project, at in map(_owner, records)}
-        for key, (project, at) in (owners or ({_DAMAGED: (None, 0)} if fault else {})).items():
+        owners = {key: (folder, at) for key, folder, at in map(_owner, records)}
+        for key, (folder, at) in (owners or ({_DAMAGED: (None, 0)} if fault else {})).items():
             if key not in added:
-                outline.groups[key] = copy.copy(outline.groups.get(key) or Group(project))
+                outline.groups[key] = copy.copy(outline.groups.get(key) or Group(folder))
             group = outline.groups[key]
             group.size, group.latest = group.size + len(data), max(group.latest, at)
             group.digest = xxh3_64_intdigest(data, group.digest)
@@ -112,14 +112,14 @@ def _add_prompt(transcript: Transcript, record: Fields) -> None:
         transcript.prompt("\n\n".join(filter(None, [typed, *texts])))
 
 
-def _owner(record: Fields) -> tuple[str, str | None, int]:
-    """The key of a line's group, the `Group.project`, and the line's time."""
+def _owner(record: Fields) -> tuple[str, int | None, int]:
+    """The key of a line's group, the `Group.folder`, and the line's time."""
     at = _time_of(record)
     if _SESSION_ID.fullmatch(session := name_of(record.get("sessionId"))):
         return session, None, at
     project = encodable(name_of(record.get("project")))
     day = time.strftime("%Y%m%d", time.gmtime(max(at, 0) // 1000))
-    return f"prompts-{day}-{xxh3_64_hexdigest(project.encode())[:8]}", project, at
+    return f"prompts-{day}-{xxh3_64_hexdigest(project.encode())[:8]}", folder_key(project), at
 
 
 def _time_of(record: Fields) -> int:

@@ -32,7 +32,7 @@ class Calls:
                 from chatvault.service import Service
 
                 self._service = Service(self.settings, max_bytes=self.settings.max_bytes, patience=_PATIENCE_SECONDS)
-                self._service.keeper.warm_up()
+                self._service.warm_up()
             return self._service
 
     async def run(self, work: Callable[["Service"], _Result]) -> _Result:

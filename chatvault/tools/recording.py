@@ -14,6 +14,7 @@ from chatvault.store.recording import Recorded, add_record, read_setting
 from chatvault.times import now_ms
 from chatvault.tools.arguments import Arguments, Text, about
 from chatvault.tools.context import Context
+from chatvault.tools.embedded import EmbeddedContext
 from chatvault.tools.replies import fits, fitted
 
 MAX_INPUT_CHARS = 10_000_000
@@ -117,6 +118,8 @@ def _operations_in(output: str) -> str:
 
 def _index(context: Context, folder: str) -> list[str]:
     """Index the turn now, for only the index remembers the project. Never raises: a retry would record it twice."""
+    if not isinstance(context, EmbeddedContext):
+        return ["The turn is recorded but not searched until `chatvault push` sends it to the team's vault."]
     keeper = context.keeper
     if layout.PLATFORM not in keeper.sources.names:
         return [f"The turn is recorded but not searched: CHATVAULT_SOURCES leaves out {layout.PLATFORM}."]

@@ -32,6 +32,14 @@ _RECORDER_CONFIG = types.Resource(
     description="The recorder's setting and files in the server's working directory",
     mime_type="application/json",
 )
+_MEMORIES = types.Resource(
+    uri="chatvault://memories",
+    name="memories",
+    description="The facts and preferences that the user has enabled; list_memories gives further pages",
+    mime_type="application/json",
+)
+# Each resource is the result of a tool, called without arguments.
+_RESOURCES = {"get_config_info": _RECORDER_CONFIG, "list_memories": _MEMORIES}
 
 
 class App:
@@ -54,8 +62,9 @@ class App:
         return await anyio.to_thread.run_sync(self._tools, abandon_on_cancel=True)
 
     async def _list_resources(self, _context: object, _params: object) -> types.ListResourcesResult:
-        has_recorder = self._recorder_only or self._settings.tools == "all"
-        return types.ListResourcesResult(resources=[_RECORDER_CONFIG] if has_recorder else [])
+        if self._recorder_only:
+            return types.ListResourcesResult(resources=[_RECORDER_CONFIG])
+        return types.ListResourcesResult(resources=[*_RESOURCES.values()] if self._settings.tools == "all" else [])
 
     async def _list_resource_templates(self, _context: object, _params: object) -> types.ListResourceTemplatesResult:
         # Clients ask any server that has resources.
@@ -64,14 +73,15 @@ class App:
     async def _read_resource(
         self, context: _Context, params: types.ReadResourceRequestParams
     ) -> types.ReadResourceResult:
-        if params.uri != _RECORDER_CONFIG.uri:
-            message = f"Unknown resource {quoted(params.uri)}. The only one is {_RECORDER_CONFIG.uri}."
+        tools = {resource.uri: tool for tool, resource in _RESOURCES.items()}
+        if params.uri not in tools:
+            message = f"Unknown resource {quoted(params.uri)}. The resources are: {', '.join(tools)}."
             raise MCPError(types.INVALID_PARAMS, _encodable(message))
-        result = await self._call_tool(context, types.CallToolRequestParams(name="get_config_info"))
+        result = await self._call_tool(context, types.CallToolRequestParams(name=tools[params.uri]))
         text = "".join(block.text for block in result.content if isinstance(block, types.TextContent))
         if result.is_error:
             raise MCPError(types.INTERNAL_ERROR, text)
-        contents = types.TextResourceContents(uri=params.uri, text=text, mime_type=_RECORDER_CONFIG.mime_type)
+        contents = types.TextResourceContents(uri=params.uri, text=text, mime_type="application/json")
         return types.ReadResourceResult(contents=[contents])
 
     def _tools(self) -> types.ListToolsResult:

@@ -194,8 +194,7 @@ async def test_a_real_client_records_searches_and_reads_the_resource(project, mo
             assert [hit["platform"] for hit in (await call("search_conversations", query="zebra"))["results"]] == [
                 "recorder"
             ]
-            (resource,) = (await client.list_resources()).resources
-            assert str(resource.uri) == "config://chat-history"
+            assert "config://chat-history" in [str(found.uri) for found in (await client.list_resources()).resources]
             config = json.loads((await client.read_resource("config://chat-history")).contents[0].text)
             assert config == await call("get_config_info")
             assert config["files"]["config_and_history_file"] == str(project / ".chat_history")

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from chatvault.index.entries import Entry
+from chatvault.store.forgotten import Gate
 
 
 class Job(Struct, array_like=True, gc=False):
@@ -14,6 +15,7 @@ class Job(Struct, array_like=True, gc=False):
     previous: Entry | None = None  # a log's last reading, to go on from
     origins: bytes = b""  # of the messages of that reading
     serial: int = 0
+    gate: Gate | None = None  # None holds nothing back
 
 
 class Report(Struct):

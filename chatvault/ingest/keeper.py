@@ -65,7 +65,7 @@ class Keeper:
         identity = msgspec.msgpack.encode([(name, os.fsencode(root)) for name, root in sources.defaults])
         self.cache = Cache(cache_dir, identity) if cache_dir else None
         self._ledger = Ledger(self.cache)
-        self._updater = Updater(self._ledger, on_progress)
+        self._updater = Updater(self._ledger, sources, on_progress)
         self._patience = patience
         self._guard = threading.Lock()
         self._sweep: _Sweep | None = None

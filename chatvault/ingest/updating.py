@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection
 from chatvault.errors import CacheDamaged
 from chatvault.ingest.ledger import Access, Ledger
 from chatvault.ingest.planning import Plan, Survey, make_plan
+from chatvault.sources.chosen import Sources
 
 # In bytes of text. A small gap is about 8 MB of logs, and takes a fraction of a second.
 SMALL_GAP = 2_500_000
@@ -15,8 +16,8 @@ _POLL_SECONDS = 0.1
 
 
 class Updater:
-    def __init__(self, ledger: Ledger, on_progress: Callable[[float], None] | None) -> None:
-        self.ledger = ledger
+    def __init__(self, ledger: Ledger, sources: Sources, on_progress: Callable[[float], None] | None) -> None:
+        self.ledger, self._sources = ledger, sources
         self.stopped = threading.Event()
         self.coverage: float | None = None  # the share that is indexed, while a large plan is under way
         self._on_progress = on_progress

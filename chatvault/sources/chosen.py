@@ -43,6 +43,7 @@ class Sources:
             raise VaultError(
                 f"sources: unknown source {unknown[0]!r}. Expected auto, none, or some of: {', '.join(FORMATS)}"
             )
+        self.settings = settings
         self.names = [name for name in FORMATS if name in chosen]
         self.corpus = source_at(CORPUS, settings.corpus_dir)
         # All that is fixed for this process. Processes that agree on it share a cache.

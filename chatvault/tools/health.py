@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 
 from chatvault.index.entries import Column, Flag
 from chatvault.ingest.keeper import Standing
+from chatvault.masking import mask_text
 from chatvault.search.view import View
 from chatvault.sources.formats import CORPUS
 from chatvault.sources.text import encodable
@@ -111,4 +112,4 @@ def _path(view: View, row: int) -> str:
 
 
 def _reason(text: str) -> str:
-    return clipped(text, _REASON_CHARACTERS)
+    return clipped(mask_text(text), _REASON_CHARACTERS)

@@ -8,7 +8,7 @@ from chatvault.index.entries import Flag
 from chatvault.sources.text import encodable
 from chatvault.tools import health
 from chatvault.tools.arguments import Arguments, Index, Text, about
-from chatvault.tools.context import Context
+from chatvault.tools.embedded import EmbeddedContext
 from chatvault.tools.replies import Record, cut_note, fitted
 
 _LISTED_ROOTS = 10
@@ -60,7 +60,7 @@ class StatusReply(Record, kw_only=True):
     notes: list[str] = []
 
 
-def _semantic_status(context: Context) -> SemanticStatus | None:
+def _semantic_status(context: EmbeddedContext) -> SemanticStatus | None:
     if context.meaning is None or (coverage := context.meaning.coverage()) is None:
         return None
     return SemanticStatus(
@@ -73,7 +73,7 @@ def _semantic_status(context: Context) -> SemanticStatus | None:
     )
 
 
-def _sources(context: Context) -> list[SourceStatus]:
+def _sources(context: EmbeddedContext) -> list[SourceStatus]:
     counts, present = context.view.counts_by_source(), context.keeper.sources.present(context.view.folders)
     roots = dict.fromkeys([*((s.name, os.fsencode(s.root).decode(errors="replace")) for s in present), *counts])
     sources = []
@@ -87,7 +87,7 @@ def _sources(context: Context) -> list[SourceStatus]:
     return sources
 
 
-def corpus_status(context: Context, arguments: StatusArguments) -> StatusReply:
+def corpus_status(context: EmbeddedContext, arguments: StatusArguments) -> StatusReply:
     standing, view, keeper, offset = context.standing, context.view, context.keeper, arguments.offset
     troubles = chain(
         health.unreadable(standing, view), health.duplicates(view), health.damaged(view), health.unfinished(view)

@@ -66,7 +66,7 @@ def load_settings(**given: object) -> Settings:
     values.setdefault("corpus_dir", os.path.join(home_folder(), "corpus"))
     values.setdefault("archive_dir", os.path.join(home_folder(), "archive"))
     if "cache_dir" not in values:
-        values["cache_dir"] = _default_cache_folder()
+        values["cache_dir"] = default_cache_folder()
     return Settings(**values)
 
 
@@ -74,7 +74,7 @@ def home_folder() -> str:
     return os.path.join(os.path.expanduser("~"), ".chatvault")
 
 
-def _default_cache_folder() -> str:
+def default_cache_folder() -> str:
     platform: str = sys.platform
     if platform == "linux":  # importing platformdirs would take a twentieth of a command-line search
         base = os.environ.get("XDG_CACHE_HOME", "")

@@ -88,6 +88,21 @@ def parse_turn(time: str, lines: list[str]) -> Turn:
     return Turn(time, _unprefixed(prompt, "U:"), _unprefixed(reply, "S:"), operations.strip(), model.strip())
 
 
+def debris_start(lines: list[str]) -> int:
+    """Where, in the lines after a record's time, the remains of a later one begin that a crash left without its time.
+
+    They stand after a blank line, and are the first digits of that time, or begin with the zeros of a lost write.
+    """
+    start, is_tail = len(lines), True
+    for place in range(len(lines) - 1, 0, -1):
+        if line := lines[place].strip():
+            if not lines[place - 1].strip() and (line[0] == "\0" or (is_tail and line.isdigit())):
+                start, is_tail = place, True
+            else:
+                is_tail = False
+    return start
+
+
 def _bare_line(text: str) -> str:
     line = " ".join(text.split())
     is_ambiguous = line.isdigit() or TIME_LINE.fullmatch(line) or _RESERVED_START.match(line)

@@ -51,13 +51,16 @@ def _read_turns(transcript: Transcript, file: BinaryIO, path: str, offset: int) 
     _describe(transcript, path)
     state, time, lines = transcript.state, "", list[str]()
     stray: int | None = None  # the first line of text that belongs to no record
-    is_closed = True
+    is_closed, is_after_blank, has_open_line = True, False, False
 
     def flush() -> None:
-        if time:
-            _add(transcript, layout.parse_turn(time, lines))
-        elif stray:
-            transcript.line = stray
+        skipped = None if time else stray
+        if lines:
+            end, first_line = layout.debris_start(lines), state.newlines + has_open_line - len(lines) + 1
+            _add(transcript, layout.parse_turn(time, lines[:end]))
+            skipped = first_line + end if end < len(lines) else None
+        if skipped:
+            transcript.line = skipped
             transcript.report("text that is in no record was skipped; a record opens with a line that holds its time")
 
     for raw, end, has_newline in read_lines(file, offset):
@@ -66,7 +69,7 @@ def _read_turns(transcript: Transcript, file: BinaryIO, path: str, offset: int) 
             transcript.report(f"the line is over {MAX_LINE_BYTES >> 20} MB and was skipped")
         line = str(raw or b"", "utf-8", "replace").removeprefix("\ufeff").removesuffix("\r")
         # In a record without prefixes, the line after the time is the prompt, whatever it looks like.
-        if (opening := layout.TIME_LINE.fullmatch(line)) and (lines or not time):
+        if (opening := layout.TIME_LINE.fullmatch(line)) and (lines or is_after_blank or not time):
             flush()
             yield offset
             time, lines, transcript.line = opening[1], [], state.newlines + 1
@@ -77,7 +80,7 @@ def _read_turns(transcript: Transcript, file: BinaryIO, path: str, offset: int) 
         elif line.strip() and not line.lstrip().startswith(("#", "global_memory")):
             stray = stray or state.newlines + 1
         is_closed = has_newline and not (time and (line.strip() or not lines))
-        offset = end
+        offset, is_after_blank, has_open_line = end, not line.strip(), not has_newline
         state.newlines += has_newline
     flush()
     # A record without its closing blank line may yet grow, and so is read again.

@@ -114,7 +114,7 @@ class CopilotCliSource(FamilySource, LogSource):
 
     def _pieces(self, transcript: Transcript, file: BinaryIO, path: str, resume: Resume | None) -> Iterator[Piece]:
         for other in () if resume else self.earlier(path):
-            with transcript.reading(other), open(other, "rb") as opened:
+            with transcript.reading(other), self.open(other) as opened:
                 for record in records_in(opened, transcript):
                     self.add(transcript, record)
         yield from super()._pieces(transcript, file, path, resume)

@@ -83,7 +83,7 @@ class GeminiCliSource(FamilySource):
     def fill(self, transcript: Transcript, file: BinaryIO, path: str) -> None:
         replay = _Replay()
         for other in self.earlier(path):
-            with transcript.reading(other), open(other, "rb") as opened:
+            with transcript.reading(other), self.open(other) as opened:
                 replay.take_file(opened, other, transcript)
         replay.take_file(file, path, transcript)
         session, fields = transcript.session, replay.fields

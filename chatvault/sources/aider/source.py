@@ -9,7 +9,7 @@ from xxhash import xxh3_64_hexdigest
 from chatvault.model import Action, Outcome
 from chatvault.sources.agent_tools import Tools
 from chatvault.sources.aider.edits import Edit, split_reply
-from chatvault.sources.aider.sessions import HEADING, HistoryFile
+from chatvault.sources.aider.sessions import HEADING, HistoryFile, Span
 from chatvault.sources.aider.speakers import Speaker, speeches
 from chatvault.sources.base import Listing, Stat
 from chatvault.sources.formats import FORMATS
@@ -47,8 +47,11 @@ class AiderSource(AgentSource):
         return listing
 
     def stat(self, path: str) -> Stat:
+        return self.span(path).version
+
+    def span(self, path: str) -> Span:
         file, _, key = path.rpartition("#")
-        return self._file(file).span(key).version
+        return self._file(file).span(key)
 
     def open(self, path: str) -> BinaryIO:
         file, _, key = path.rpartition("#")
@@ -66,7 +69,7 @@ class AiderSource(AgentSource):
         # A start that was left at once has only aider's greeting.
         if (first := next((text for speaker, text in said if speaker is not Speaker.AIDER), None)) is None:
             return
-        session, span = transcript.session, self._file(history).span(key)
+        session, span = transcript.session, self.span(path)
         session.cwd = os.path.dirname(history)
         # Neither later turns nor moving the project change it, and two sessions of one second differ in it.
         identity = os.fsencode(os.path.basename(session.cwd)) + first.partition("\n")[0].encode()

@@ -2,6 +2,7 @@
 
 import os
 import re
+from typing import BinaryIO
 
 import msgspec
 
@@ -28,6 +29,12 @@ class Place:
             self._parent_folder = os.path.join(root, inner)
         self.is_subagent = self._parent_folder is not None or self.stem.startswith("agent-")
 
+    def holds(self, path: str) -> bool:
+        return os.path.isfile(path)
+
+    def open(self, path: str) -> BinaryIO:
+        return open(path, "rb")
+
     def parent_session(self, recorded_session: str | None) -> str | None:
         if self._parent_folder is not None:
             return encodable(os.path.basename(self._parent_folder))
@@ -36,10 +43,10 @@ class Place:
     def description(self) -> str:
         """What a subagent was started for. The file that says so is optional, and the instruction stands in for it."""
         path = self._base + ".meta.json"
-        if not self.is_subagent or not os.path.isfile(path):
+        if not self.is_subagent or not self.holds(path):
             return ""
         try:
-            with open(path, "rb") as file:
+            with self.open(path) as file:
                 data = file.read(_MAX_META_BYTES)
             meta = parse_exactly(mend_escapes(data.decode(encoding_of(data), "replace")))
         except (OSError, ValueError):
@@ -54,9 +61,10 @@ class Place:
             return preview
         path = self._own_file(named[1].strip(), recorded_session)
         try:
-            with open(path, "rb") as file:
-                if os.fstat(file.fileno()).st_size > MAX_OUTPUT_BYTES:
+            with self.open(path) as file:
+                if file.seek(0, os.SEEK_END) > MAX_OUTPUT_BYTES:
                     raise Unreadable(f"the saved tool output is over {MAX_OUTPUT_BYTES >> 20} MB")
+                file.seek(0)
                 data = file.read()
         except OSError as error:
             raise Unreadable(f"the saved tool output cannot be read: {error.strerror}") from None
@@ -80,6 +88,6 @@ class Place:
         if named.startswith((os.path.join(folder, ""), inside)):
             candidates.insert(0, named)
         for candidate in candidates:
-            if os.path.isfile(candidate) and (path := os.path.realpath(candidate)).startswith(inside):
+            if self.holds(candidate) and (path := os.path.realpath(candidate)).startswith(inside):
                 return path
         raise Unreadable("the saved tool output is missing from the session's folder")

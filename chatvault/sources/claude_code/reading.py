@@ -1,6 +1,6 @@
 """Reads one of Claude Code's logs, piece by piece."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import BinaryIO
 
@@ -24,12 +24,11 @@ PIECE_BYTES = 4 << 20
 _decode_state = msgpack.Decoder(State).decode
 
 
-def read_log(root: str, file: BinaryIO, path: str, resume: Resume | None) -> Iterator[Piece]:
+def read_log(place: Place, file: BinaryIO, resume: Resume | None) -> Iterator[Piece]:
     offset = resume.offset if resume else 0
     if not offset:
         _require_utf8(file)
     state = _decode_state(resume.state) if resume and resume.state else State()
-    place = Place(root, path)
     description = opening(place.description(), SUMMARY_CHARS)
     transcript = Transcript(place, state, set(resume.origins) if resume else set())
 
@@ -58,12 +57,12 @@ def read_log(root: str, file: BinaryIO, path: str, resume: Resume | None) -> Ite
     yield cut_piece()
 
 
-def read_image(path: str, image: Image) -> bytes:
+def read_image(open_log: Callable[[], BinaryIO], image: Image) -> bytes:
     if image.size is None:
         raise Unreadable("the transcript does not hold this image's bytes")
     offset, digest = image.locator
     try:
-        with open(path, "rb") as file:
+        with open_log() as file:
             line, _, _ = next(read_lines(file, offset), (None, 0, False))
     except OSError as error:
         raise Unreadable(error.strerror or str(error)) from None

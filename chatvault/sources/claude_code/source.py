@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 from chatvault.model import Image
 from chatvault.sources.base import Listing, Piece, Resume, Source, Stat, walk
-from chatvault.sources.claude_code.layout import OUTPUT_FOLDER
+from chatvault.sources.claude_code.layout import OUTPUT_FOLDER, Place
 from chatvault.sources.claude_code.plans import find_plans, is_plan, read_plan
 from chatvault.sources.claude_code.prompt_history import PromptHistory
 from chatvault.sources.claude_code.state import PLATFORM
@@ -45,12 +45,15 @@ class ClaudeCodeSource(Source):
         elif is_plan(os.path.basename(path)):
             yield read_plan(file, path)
         else:
-            yield from read_log(self.root, file, path, resume)
+            yield from read_log(self.place(path), file, resume)
+
+    def place(self, path: str) -> Place:
+        return Place(self.root, path)
 
     def image_bytes(self, path: str, image: Image) -> bytes:
         from chatvault.sources.claude_code.reading import read_image
 
-        return read_image(path, image)
+        return read_image(lambda: self.open(path), image)
 
 
 def _is_log(name: str) -> bool:

@@ -56,14 +56,14 @@ class _TaskSource(AgentSource):
     def stat(self, path: str) -> Version:
         if os.path.basename(path) == EVENTS and os.path.exists(os.path.join(os.path.dirname(path), HISTORY)):
             raise FileNotFoundError(errno.ENOENT, "the task is read from its history", path)
-        beside = filter(None, map(stat_if_there, _sidecars(path)))
+        beside = filter(None, map(stat_if_there, sidecars_of(path)))
         return joint_version([os.stat(path), *beside], self._entry(path))
 
     def open(self, path: str) -> BinaryIO:
         with open(path, "rb") as file:
             bundle = Bundle(file.read())
         bundle.entry, bundle.faults = self._entry(path)
-        for field, sidecar in zip(("description", "events"), _sidecars(path), strict=False):
+        for field, sidecar in zip(("description", "events"), sidecars_of(path), strict=False):
             try:
                 with open(sidecar, "rb") as file:
                     setattr(bundle, field, file.read())
@@ -83,7 +83,7 @@ class _TaskSource(AgentSource):
         if _is_session(path):
             read_session(transcript, bundle, path)
         else:
-            transcript.session.parent = "/".join(reversed(self._ancestors(path)))
+            transcript.session.parent = "/".join(reversed(self.ancestors(path)))
             read_task(transcript, bundle, path)
 
     def _storages(self, failures: dict[str, str]) -> list[str]:
@@ -111,7 +111,7 @@ class _TaskSource(AgentSource):
             return b"", (f"the list of tasks cannot be read: {error.strerror}",)
         return entries.get(name, b""), faults
 
-    def _ancestors(self, path: str) -> list[str]:
+    def ancestors(self, path: str) -> list[str]:
         tasks, name = os.path.split(os.path.dirname(path))
         line = [name]
         while len(line) <= _MAX_ANCESTORS and os.path.basename(line[-1]) == line[-1]:
@@ -184,7 +184,7 @@ def _is_session(path: str) -> bool:
     return path.lower().endswith(MESSAGES_ENDING) and not os.path.basename(path).startswith("._")
 
 
-def _sidecars(path: str) -> list[str]:
+def sidecars_of(path: str) -> list[str]:
     """The file that describes the conversation, then that of its events."""
     folder, name = os.path.split(path)
     if _is_session(name):

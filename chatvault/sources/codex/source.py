@@ -64,7 +64,7 @@ class CodexSource(FamilySource, LogSource):
             # Of the copies of one rollout, the last is the plain and longest one.
             rollouts = {_rollout_of(other): other for other in (*earlier, path)}
             for other in list(rollouts.values())[:-1]:
-                with transcript.reading(other), open(other, "rb") as opened:
+                with transcript.reading(other), self.open(other) as opened:
                     yield from self._whole(transcript, opened, other)
         if path.endswith(_PACKED):
             yield from self._whole(transcript, file, path)

@@ -29,11 +29,14 @@ def read_setting(path: str) -> Setting:
         raise VaultError(f"{path} cannot be used: {getattr(error, 'strerror', None) or error}") from None
 
 
-def add_record(path: str, record: str) -> Recorded:
+def add_record(path: str, record: str, global_refusal: str | None = None) -> Recorded:
+    """`global_refusal` says why the global file must be left alone, whatever the project's setting."""
     with locked_file(path) as file:
         _append_record(file, record, HEADER)
         setting = _setting_in(file)
     if setting.global_memory:
+        if global_refusal:
+            return Recorded(setting, global_refusal)
         try:
             _add_to_global_file(record)
         except VaultError as error:

@@ -58,11 +58,14 @@ def find_memory(folder: str, prefix: str) -> Memory:
     return _named(_entries(parts_of(_read_array(os.path.join(folder, MEMORIES_FILE), "Mend"))), prefix).memory
 
 
-def add_memory(folder: str, text: str) -> NewMemory:
+def new_memory(text: str) -> NewMemory:
     """The memory starts disabled: only a person can enable it."""
-    text, path = _checked(text), os.path.join(folder, MEMORIES_FILE)
+    return NewMemory(str(uuid.uuid4()), checked_text(text), False, to_iso(now_ms()))
+
+
+def add_memory(folder: str, text: str) -> NewMemory:
+    memory, path = new_memory(text), os.path.join(folder, MEMORIES_FILE)
     with locked_folder(folder):
-        memory = NewMemory(str(uuid.uuid4()), text, False, to_iso(now_ms()))
         write_file(path, with_item(_read_array(path), msgspec.to_builtins(memory)).encode())
     return memory
 
@@ -76,7 +79,7 @@ def disable_memories(folder: str, prefixes: Iterable[str]) -> list[Memory]:
 
 
 def edit_memory(folder: str, prefix: str, text: str) -> Memory:
-    return _change(folder, [prefix], {"text": _checked(text)})[0]
+    return _change(folder, [prefix], {"text": checked_text(text)})[0]
 
 
 def delete_memories(folder: str, prefixes: Iterable[str]) -> list[Memory]:
@@ -105,7 +108,7 @@ def _change(folder: str, prefixes: Iterable[str], fields: dict[str, object] | No
     return [msgspec.structs.replace(entry.memory, **fields or {}) for entry in chosen.values()]
 
 
-def _checked(text: str) -> str:
+def checked_text(text: str) -> str:
     if not text.strip():
         raise VaultError(f"text: expected something to remember, got {quoted(text)}")
     if len(text) > MAX_CHARACTERS:
@@ -132,12 +135,17 @@ def _entries(items: list[Span]) -> list[_Entry]:
 
 
 def _named(entries: list[_Entry], prefix: str) -> _Entry:
-    found = [entry for entry in entries if prefix and entry.memory.id.startswith(prefix)]
-    found = [entry for entry in found if entry.memory.id == prefix] or found
+    memories = [entry.memory for entry in entries]
+    return entries[memories.index(memory_named(memories, prefix))]
+
+
+def memory_named(memories: list[Memory], prefix: str) -> Memory:
+    found = [memory for memory in memories if prefix and memory.id.startswith(prefix)]
+    found = [memory for memory in found if memory.id == prefix] or found
     if not found:
         raise VaultError(f"No memory has the id {quoted(prefix)}. `chatvault memory list` shows the ids.")
     if len(found) > 1:
-        ids = ", ".join(quoted(entry.memory.id) for entry in found[:_NAMED_IDS])
+        ids = ", ".join(quoted(memory.id) for memory in found[:_NAMED_IDS])
         raise VaultError(f"{len(found)} memories have an id that starts with {quoted(prefix)}, such as {ids}.")
     return found[0]
 

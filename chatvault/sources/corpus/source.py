@@ -10,7 +10,7 @@ from xxhash import xxh32_intdigest
 from chatvault.errors import Unreadable
 from chatvault.model import Conversation, Image, Kind, Message
 from chatvault.sources.base import Listing, Piece, Resume, Source, walk
-from chatvault.sources.corpus.document import StoredImage, read_document
+from chatvault.sources.corpus.document import Document, StoredImage, read_document
 from chatvault.sources.corpus.fingerprint import fingerprint_of
 from chatvault.sources.corpus.roles import kind_of
 from chatvault.sources.text import SUMMARY_CHARS, opening
@@ -32,31 +32,7 @@ class CorpusSource(Source):
         document, data = read_document(file, path)
         size = len(data)
         del data
-        messages = [
-            Message(
-                stored.role,
-                stored.text,
-                kind_of(stored.role),
-                images=tuple(_listed(image, index, place) for place, image in enumerate(stored.images))
-                if stored.images
-                else (),
-                formatted_text=stored.formatted_text,
-            )
-            for index, stored in enumerate(document.messages)
-        ]
-        prompts = (message.text for message in messages if message.kind is Kind.PROMPT and message.text.strip())
-        conversation = Conversation(
-            id=document.id,
-            platform=document.platform,
-            title=document.title,
-            updated_at=document.updated_at,
-            fingerprint=fingerprint_of(document),
-            local_title=document.local_title,
-            summary=opening(next(prompts, ""), SUMMARY_CHARS),
-            project=document.project,
-            as_saved=not document.is_imported,
-        )
-        yield Piece(messages, conversation, size, problems=document.problems)
+        yield piece_of(document, size)
 
     def image_bytes(self, path: str, image: Image) -> bytes:
         if image.size is None:
@@ -72,6 +48,34 @@ class CorpusSource(Source):
                 if stored.data_base64 and xxh32_intdigest(stored.data_base64.encode()) == digest:
                     return b64decode(stored.data_base64)
         raise Unreadable("the file has changed and no longer holds this image")
+
+
+def piece_of(document: Document, size: int) -> Piece:
+    messages = [
+        Message(
+            stored.role,
+            stored.text,
+            kind_of(stored.role),
+            images=tuple(_listed(image, index, place) for place, image in enumerate(stored.images))
+            if stored.images
+            else (),
+            formatted_text=stored.formatted_text,
+        )
+        for index, stored in enumerate(document.messages)
+    ]
+    prompts = (message.text for message in messages if message.kind is Kind.PROMPT and message.text.strip())
+    conversation = Conversation(
+        id=document.id,
+        platform=document.platform,
+        title=document.title,
+        updated_at=document.updated_at,
+        fingerprint=fingerprint_of(document),
+        local_title=document.local_title,
+        summary=opening(next(prompts, ""), SUMMARY_CHARS),
+        project=document.project,
+        as_saved=not document.is_imported,
+    )
+    return Piece(messages, conversation, size, problems=document.problems)
 
 
 def _is_conversation(name: str) -> bool:

@@ -38,6 +38,8 @@ class _Manifest(msgspec.Struct):
     segments: list[str]
     live: bytes
     unsettled: bytes
+    obeys: int = 0
+    stained: frozenset[str] = frozenset()
 
 
 class MappedSegment(Segment):
@@ -99,8 +101,8 @@ class Cache:
         if self._discarded.intersection(manifest.segments):
             raise CacheDamaged("this index was found damaged before")
         segments = [self._map(segment) for segment in manifest.segments]
-        snapshot = Snapshot(segments, FrozenBitMap.deserialize(manifest.live))
-        return State(snapshot, FrozenBitMap.deserialize(manifest.unsettled))
+        snapshot = Snapshot(segments, FrozenBitMap.deserialize(manifest.live), manifest.obeys)
+        return State(snapshot, FrozenBitMap.deserialize(manifest.unsettled), manifest.stained)
 
     def _map(self, name: str) -> Segment:
         segment = self._mapped.get(name)
@@ -114,8 +116,10 @@ class Cache:
         disk.make_folder(self.folder)
         present = set(os.listdir(self.folder))
         names = [segment.name for segment in state.snapshot.segments]
-        live = state.snapshot.live
-        body = msgspec.msgpack.encode(_Manifest(CONTENT_VERSION, names, live.serialize(), state.unsettled.serialize()))
+        live, obeys = state.snapshot.live, state.snapshot.obeys
+        body = msgspec.msgpack.encode(
+            _Manifest(CONTENT_VERSION, names, live.serialize(), state.unsettled.serialize(), obeys, state.stained)
+        )
         newest = (self.newest_manifest() or "")[:12]
         name = f"{int(newest) + 1 if newest.isdecimal() else 1:012}-{os.urandom(4).hex()}.manifest"
         try:
@@ -133,7 +137,7 @@ class Cache:
         self._delete(present - {*names})
         if tuple(segments) == state.snapshot.segments:
             return state
-        return State(Snapshot(segments, live), state.unsettled)
+        return State(Snapshot(segments, live, obeys), state.unsettled, state.stained)
 
     def discard(self, snapshot: Snapshot) -> None:
         """Withdraw a damaged state, so that no process loads it again."""

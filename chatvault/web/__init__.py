@@ -1,0 +1,1 @@
+"""The page: static files, and the routes through which they run tools."""

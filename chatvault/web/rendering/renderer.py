@@ -1,0 +1,75 @@
+"""Renders in a process of its own, since some texts keep a parser busy for hours, and no thread can be stopped."""
+
+import os
+import subprocess
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+import msgspec
+
+from chatvault.web.rendering.jobs import Job
+
+_START = "import sys; sys.path[:] = sys.argv[1:]; from chatvault.web.rendering.worker import serve; serve()"
+_REQUEST_SECONDS = 5.0
+
+
+class Renderer:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._process: subprocess.Popen[bytes] | None = None
+        self._failed: deque[int] = deque(maxlen=1000)  # hashes of jobs that must not stall a second request
+
+    def render(self, jobs: Iterable[Job]) -> Iterator[str | None]:
+        """None for a text that is too slow or too deep, and for those that it leaves no time for."""
+        deadline = time.monotonic() + _REQUEST_SECONDS
+        for job in jobs:
+            with self._lock:
+                html = None if hash(job) in self._failed or time.monotonic() > deadline else self._ask(job)
+            yield html
+
+    def warm_up(self) -> None:
+        """Start the process, so that the first conversation does not wait for its imports."""
+        if self._process is None and self._lock.acquire(blocking=False):
+            try:
+                with suppress(OSError):
+                    self._running()
+            finally:
+                self._lock.release()
+
+    def _stop(self) -> None:
+        process, self._process = self._process, None
+        if process:
+            process.kill()
+            with suppress(OSError), process:
+                process.wait()
+
+    def _running(self) -> subprocess.Popen[bytes]:
+        if self._process is None or self._process.poll() is not None:
+            self._stop()
+            command = [sys.executable, "-c", _START, *map(os.path.abspath, sys.path)]
+            # What it might print could quote a conversation, and the server's log must not.
+            self._process = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+            )
+        return self._process
+
+    def _ask(self, job: Job) -> str | None:
+        try:
+            process = self._running()
+            assert process.stdin
+            assert process.stdout
+            process.stdin.write(msgspec.json.encode(job) + b"\n")
+            process.stdin.flush()
+            html: str | None = msgspec.json.decode(process.stdout.readline())
+        except OSError:
+            self._stop()
+            return None
+        except msgspec.DecodeError:
+            self._stop()
+            self._failed.append(hash(job))
+            return None
+        return html

@@ -1,0 +1,40 @@
+"""The process that renders: a line of JSON in, a line of JSON out. It ends when its input closes."""
+
+import faulthandler
+import os
+import signal
+import sys
+
+import msgspec
+
+from chatvault.web.rendering.code import render_code
+from chatvault.web.rendering.diffs import render_edit, render_patch
+from chatvault.web.rendering.markdown import TooDeep, render_markdown
+
+_SECONDS = 2.0
+_MAX_HTML = 1_500_000  # a link's definition can be used thousands of times
+
+
+def serve() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    with open(os.devnull, "w") as nowhere:
+        for line in sys.stdin.buffer:
+            # A regular expression that backtracks cannot be interrupted, but this watchdog needs no interpreter.
+            faulthandler.dump_traceback_later(_SECONDS, exit=True, file=nowhere)
+            html = _render(*msgspec.json.decode(line))
+            faulthandler.cancel_dump_traceback_later()
+            sys.stdout.buffer.write(msgspec.json.encode(html) + b"\n")
+            sys.stdout.buffer.flush()
+
+
+def _render(form: str, text: str, other: str) -> str | None:
+    try:
+        if form == "markdown":
+            html = render_markdown(text)
+        elif form == "code":
+            html = render_code(text, path=other)
+        else:
+            html = render_edit(text, other) if form == "edit" else render_patch(text)
+    except (TooDeep, RecursionError):
+        return None
+    return html if len(html) <= _MAX_HTML else None

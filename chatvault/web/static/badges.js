@@ -1,0 +1,14 @@
+// The marks that a conversation carries, in a list and in the reader.
+
+import { h } from "./dom.js";
+
+const BADGES = [
+  ["parentId", "subagent", "A subagent's run"],
+  ["archived", "archived", "Read from the archive: its agent no longer has all of it"],
+  ["promptsOnly", "prompts only", "The transcript is gone, and only what was typed is left"],
+  ["byMeaning", "by meaning", "No telling word of the query is in it"],
+];
+
+export function badges(found) {
+  return BADGES.filter(([field]) => found[field]).map(([, label, title]) => h("span.badge", { title }, label));
+}

@@ -1,0 +1,22 @@
+import { h } from "./dom.js";
+import { toast } from "./notices.js";
+
+export async function copy(text, what) {
+  try {
+    await navigator.clipboard.writeText(text);
+  } catch {
+    if (!copyBySelecting(text)) return toast("The browser refused to copy.");
+  }
+  toast(`Copied ${what}`);
+}
+
+/** A page that a server sends over plain HTTP has no clipboard API. */
+function copyBySelecting(text) {
+  const [field, focused] = [h("textarea.unseen", {}, text), document.activeElement];
+  document.body.append(field);
+  field.select();
+  const copied = document.execCommand("copy");
+  field.remove();
+  focused?.focus();
+  return copied;
+}

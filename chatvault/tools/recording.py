@@ -2,6 +2,7 @@
 
 import os
 import re
+from pathlib import PurePath
 from typing import Annotated
 
 from msgspec import Struct
@@ -29,6 +30,7 @@ _OPERATION = re.compile(
     re.IGNORECASE,
 )
 _NOTES_CUT = "Recorded. Notes were cut by max_bytes."
+_GLOBAL_REFUSED = "The global file was not written: it is outside the server's CHATVAULT_RECORDER_FOLDERS."
 _REMINDER = "Call record_chat_history after each answer, before any tool that ends the turn."
 
 
@@ -58,7 +60,8 @@ class RecordReply(Struct, omit_defaults=True):
 
 
 def record_chat_history(context: Context, arguments: RecordArguments) -> RecordReply:
-    folder = _project_folder(arguments.project_dir)
+    folder = _project_folder(context, arguments.project_dir)
+    global_file = _global_file(context)
     path, time = os.path.join(folder, layout.PROJECT_FILE), now_ms() // 1000
     record = layout.format_turn(_turn(time, arguments))
 
@@ -69,7 +72,7 @@ def record_chat_history(context: Context, arguments: RecordArguments) -> RecordR
             timestamp=time,
             local_file=encodable(path),
             local_success=True,
-            global_file=encodable(layout.global_file()) if setting.global_memory else None,
+            global_file=encodable(global_file) if setting.global_memory and global_file else None,
             global_success=setting.global_memory and recorded.global_error is None,
             record_length=len(record),
             config=UsedSetting(*setting),
@@ -78,7 +81,7 @@ def record_chat_history(context: Context, arguments: RecordArguments) -> RecordR
 
     # Checked first, since an error after the write would hide that it happened.
     fitted(lambda _: reply(Recorded(read_setting(path), ""), [_NOTES_CUT]), 0, 0, context.max_bytes)
-    recorded = add_record(path, record)
+    recorded = add_record(path, record, None if global_file else _GLOBAL_REFUSED)
     notes = [recorded.global_error] if recorded.global_error else []
     if len(arguments.system_output) > MAX_OUTPUT_CHARS:
         notes.append(f"system_output was shortened to at most {MAX_OUTPUT_CHARS:,} characters.")
@@ -164,14 +167,43 @@ class ConfigReply(Struct):
 
 
 def get_config_info(context: Context, arguments: ConfigArguments) -> ConfigReply:
-    path = os.path.join(_project_folder(arguments.project_dir or os.curdir), layout.PROJECT_FILE)
-    setting, global_file = read_setting(path), layout.global_file()
-    config = Config(*setting, encodable(layout.global_folder()), encodable(global_file))
-    files = Files(encodable(path), os.path.isfile(path), os.path.isfile(global_file))
+    path = os.path.join(_project_folder(context, arguments.project_dir or os.curdir), layout.PROJECT_FILE)
+    setting, global_file = read_setting(path), _global_file(context)
+    config = Config(*setting, encodable(layout.global_folder() if global_file else ""), encodable(global_file or ""))
+    files = Files(encodable(path), os.path.isfile(path), bool(global_file and os.path.isfile(global_file)))
     return fitted(lambda _: ConfigReply(True, config, files, _REMINDER), 0, 0, context.max_bytes)
 
 
-def _project_folder(given: str) -> str:
-    if "\0" in given or not given.strip() or not os.path.isdir(folder := os.path.abspath(os.path.expanduser(given))):
-        raise VaultError(f"project_dir: expected the path of an existing folder, got {quoted(given, 200)}")
-    return folder
+def _project_folder(context: Context, given: str) -> str:
+    if "\0" not in given and given.strip():
+        folder = os.path.abspath(os.path.expanduser(given))
+        if context.caller.is_remote:
+            # Before asking whether it exists, which would tell the caller what lies outside.
+            if not (allowed := _resolved_within(folder, context.settings.recorder_folders)):
+                named = "the server's working directory" if given == os.curdir else quoted(given, 200)
+                raise VaultError(
+                    f"project_dir: over HTTP, expected a folder within the server's CHATVAULT_RECORDER_FOLDERS"
+                    f"{'' if context.settings.recorder_folders else ', which is not set'}, got {named}"
+                )
+            folder = allowed
+        if os.path.isdir(folder):
+            return folder
+    raise VaultError(f"project_dir: expected the path of an existing folder, got {quoted(given, 200)}")
+
+
+def _global_file(context: Context) -> str | None:
+    """None if it is out of the caller's reach."""
+    path = layout.global_file()
+    return None if context.caller.is_remote and not _resolved_within(path, context.settings.recorder_folders) else path
+
+
+def _resolved_within(path: str, folders: tuple[str, ...]) -> str | None:
+    """The path without links, if that is in or below one of the folders."""
+    roots = [PurePath(os.path.realpath(folder)) for folder in folders]
+    # Merely resolving a path on a stranger's share would make Windows sign in to it.
+    if PurePath(path).anchor.lower() not in {PurePath(folder).anchor.lower() for folder in (*folders, *roots)}:
+        return None
+    resolved = os.path.realpath(path)
+    # At a loop of links, `realpath` gives up and returns the rest unresolved.
+    is_settled = os.path.realpath(resolved) == resolved
+    return resolved if is_settled and any(map(PurePath(resolved).is_relative_to, roots)) else None

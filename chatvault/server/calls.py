@@ -3,10 +3,10 @@
 import asyncio
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, TypeVar
 
 from chatvault.config import Settings
+from chatvault.server.turns import Turns
 
 if TYPE_CHECKING:
     from chatvault.service import Service
@@ -15,6 +15,7 @@ _Result = TypeVar("_Result")
 # How long after indexing begins a request still waits for it, before answering from the part that is done.
 _PATIENCE_SECONDS = 2.5
 _PARALLEL_CALLS = 8
+_TURN_SECONDS = 0.1
 
 
 class Calls:
@@ -23,7 +24,8 @@ class Calls:
         self._service: Service | None = None
         self._opening = threading.Lock()
         # Its own, so that slow calls cannot use up the threads that read and write the standard streams.
-        self._threads = ThreadPoolExecutor(_PARALLEL_CALLS, "chatvault-call")
+        # Calls to a cluster mostly wait, so they gain nothing by taking turns.
+        self._threads = Turns(_PARALLEL_CALLS, 0 if settings.opensearch_url else _TURN_SECONDS)
 
     def open(self) -> "Service":
         """Blocks. The first call starts indexing."""
@@ -41,7 +43,7 @@ class Calls:
 
     def finish(self) -> None:
         """Wait for the calls whose clients have left."""
-        self._threads.shutdown()
+        self._threads.finish()
 
     def close(self) -> None:
         if self._service:

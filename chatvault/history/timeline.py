@@ -154,12 +154,13 @@ def _read_labels(segment: Segment, prefix: bytes) -> tuple[Array, Array, Array]:
     """The keys with a prefix, how many messages have each, and their first passages, key after key."""
     reader = Snapshot([segment]).reader
     lists, keys = reader.lists(reader.with_prefix(prefix)), reader.keys_with_prefix(prefix)
-    is_rare = lists.counts > 0
+    rare, counts = reader.rare_addresses(lists)
+    is_rare = counts > 0
     numbers = reader.common_numbers("words", lists.rows.where(~is_rare))
     common = [from_bitmap(reader.bitmap(number)[1]) for number in numbers.tolist()]
-    addresses = join([reader.rare_addresses(lists), *common], np.int64)
+    addresses = join([rare, *common], np.int64)
     return (
         np.concatenate((keys[is_rare], keys[~is_rare])),
-        join([lists.counts[is_rare], np.array([len(own) for own in common])], np.int64),
+        join([counts[is_rare], np.array([len(own) for own in common])], np.int64),
         (addresses >> POSITION_BITS).astype(np.int32),
     )

@@ -169,16 +169,16 @@ class SegmentBuilder:
         sections.add("passage.lengths", lengths)
         sections.add("passage.starts", narrowed(starts))
         sections.add("message.passages", message_passages.astype(np.uint32))
-        sections.add("message.origins", np.array(self._origins, np.uint64))
+        sections.add("message.origins", np.array(self._origins, np.uint64 if any(self._origins) else np.uint8))
 
         owners, first_indexes, first_messages = np.array(self._runs, np.int64).reshape(-1, 3).T
         run_messages = np.append(first_messages, len(word_counts))
         passage_runs = np.arange(len(owners), dtype=np.int32).repeat(np.diff(message_passages[run_messages]))
         weights = KIND_WEIGHTS[kinds]
-        sections.add("run.owners", owners)
-        sections.add("run.indexes", first_indexes)
-        sections.add("run.messages", run_messages)
-        sections.add("run.passages", message_passages[run_messages])
+        sections.add("run.owners", narrowed(owners))
+        sections.add("run.indexes", first_indexes.astype(np.int32))
+        sections.add("run.messages", run_messages.astype(np.int32))
+        sections.add("run.passages", message_passages[run_messages].astype(np.int32))
         sections.add("run.words", np.diff(offsets(word_counts)[run_messages]).astype(np.uint32))
         sections.add("run.weights", np.bincount(passage_runs, weights * lengths, len(owners)).astype(np.float32))
         return passage_runs, weights

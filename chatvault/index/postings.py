@@ -6,7 +6,7 @@ empty between messages. So the next word is always at the next address, a phrase
 
 A common word's addresses are a roaring bitmap. It also has a *tally*, its count in each run, so that conversations
 can be matched and counted without visiting every occurrence; so has a common part of identifiers. A rare word's
-addresses are a plain array.
+addresses are a list of gaps.
 """
 
 from typing import NamedTuple
@@ -15,6 +15,7 @@ import numpy as np
 
 from chatvault.index.arrays import Array, changes, join, narrowed, offsets, ranges, to_bitmap
 from chatvault.index.blocks import BlobWriter
+from chatvault.index.gaps import encode_lists
 from chatvault.index.sections import SectionWriter
 from chatvault.index.weights import WEIGHT_STEP
 
@@ -22,8 +23,8 @@ POSITION_BITS = 7
 PASSAGE_WORDS = 1 << POSITION_BITS
 # Below this many occurrences in a segment, a bitmap's headers cost more than it saves.
 COMMON = 768
-# The rare words of this many rows have fewer than 2^16 addresses, so a start within the group takes two bytes.
-ROW_GROUP_BITS = 6
+# The rare words of this many rows take fewer than 2^16 bytes, so a start within the group takes two.
+ROW_GROUP_BITS = 4
 # A tally that is nearly as long as the addresses spares nothing.
 _MIN_OCCURRENCES_PER_RUN = 3
 
@@ -40,15 +41,16 @@ def write_postings(
 ) -> None:
     """`addresses` are sorted by row and then by address; `counts` says how many each row has."""
     is_common = counts >= COMMON
-    rare_starts = offsets(np.where(is_common, 0, counts))
+    gaps, rare_starts = encode_lists(addresses.compress((~is_common).repeat(counts)), np.where(is_common, 0, counts))
     groups = rare_starts[:: 1 << ROW_GROUP_BITS]
     sections.add("rare.groups", narrowed(groups))
     sections.add(
         "rare.starts", (rare_starts - groups.repeat(1 << ROW_GROUP_BITS)[: len(rare_starts)]).astype(np.uint16)
     )
-    _write_split(sections, "rare.addresses", addresses.compress((~is_common).repeat(counts)))
-    sections.add("parts.starts", narrowed(parts.starts))
-    _write_split(sections, "parts.holders", parts.holders)
+    sections.add("rare.gaps", gaps)
+    holders, holder_starts = encode_lists(parts.holders.astype(np.uint32), np.diff(parts.starts))
+    sections.add("parts.starts", narrowed(holder_starts))
+    sections.add("parts.holders", holders)
 
     starts, tallies, bitmaps = offsets(counts), _TallyWriter(passage_runs, passage_weights), BlobWriter()
     rows = is_common.nonzero()[0]
@@ -65,12 +67,6 @@ def write_postings(
     sections.add("common.rows", np.concatenate((rows, part_rows | 1 << 32)))
     sections.add("common.counts", np.concatenate((counts[rows], part_counts[part_rows])))
     tallies.write(sections)
-
-
-def _write_split(sections: SectionWriter, name: str, values: Array) -> None:
-    """In two arrays, which take three bytes a value wherever that is enough."""
-    sections.add(f"{name}.low", values.astype(np.uint16))
-    sections.add(f"{name}.high", narrowed(values >> 16))
 
 
 class _TallyWriter:
@@ -95,7 +91,13 @@ class _TallyWriter:
         self._means.append(np.rint(np.add.reduceat(packed & 255, firsts, dtype=np.int64) / counts))
 
     def write(self, sections: SectionWriter) -> None:
-        sections.add("tally.starts", offsets(np.array([len(runs) for runs in self._runs], np.int64)))
-        sections.add("tally.runs", narrowed(join(self._runs, np.int64)))
-        sections.add("tally.counts", narrowed(join(self._counts, np.int64)))
-        sections.add("tally.means", join(self._means, np.uint8))
+        # A count takes one byte. A larger one is spread over several items, which a reader adds up anyway.
+        counts = join(self._counts, np.int64)
+        items = (counts + 254) // 255
+        bounds = offsets(items)
+        small = np.full(bounds[-1], 255, np.uint8)
+        small[bounds[:-1]] = counts - 255 * (items - 1)
+        sections.add("tally.starts", bounds.take(offsets(np.array([len(runs) for runs in self._runs], np.int64))))
+        sections.add("tally.runs", narrowed(join(self._runs, np.int64)).repeat(items))
+        sections.add("tally.counts", small)
+        sections.add("tally.means", join(self._means, np.uint8).repeat(items))

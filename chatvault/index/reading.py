@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from pyroaring import BitMap
 
-from chatvault.index.arrays import Array, join, offsets, ranges, to_bitmap
+from chatvault.index.arrays import Array, join, offsets, ranges
+from chatvault.index.gaps import decode_lists
 from chatvault.index.keys import MAX_KEY, Wanted, as_strings
 from chatvault.index.postings import POSITION_BITS, ROW_GROUP_BITS
 from chatvault.index.segment import Segment
@@ -48,8 +49,11 @@ class Lists(NamedTuple):
     """Where the addresses of some rows of words are."""
 
     rows: Rows
-    starts: Array  # in the plain arrays
-    counts: Array  # there; 0 for a common word
+    starts: Array  # in the lists of gaps
+    sizes: Array  # there, in bytes; 0 for a common word
+
+    def where(self, mask: Array) -> "Lists":
+        return Lists(self.rows.where(mask), self.starts.compress(mask), self.sizes.compress(mask))
 
 
 class Tallies(NamedTuple):
@@ -87,9 +91,8 @@ class Reader:
         if not len(parts.rows):
             return NO_ROWS
         starts, ends = self._take("parts.starts", parts.homes, parts.rows[:, None] + [0, 1]).astype(np.int64).T
-        counts = ends - starts
-        homes, places = parts.homes.repeat(counts), ranges(starts, counts)
-        return Rows(homes, self._take_split("parts.holders", self._bounds(homes), places), parts.tags.repeat(counts))
+        rows, counts = self._decode("parts.holders", Lists(parts, starts, ends - starts), np.zeros_like(starts))
+        return Rows(parts.homes.repeat(counts), rows, parts.tags.repeat(counts))
 
     def lists(self, rows: Rows) -> Lists:
         if not len(rows.rows):
@@ -99,14 +102,9 @@ class Reader:
         starts, ends = np.add(groups, self._take("rare.starts", rows.homes, both), dtype=np.int64).T
         return Lists(rows, starts, ends - starts)
 
-    def rare_addresses(self, lists: Lists) -> Array:
-        """The snapshot-wide addresses of the rare words among these, one list after another."""
-        if not len(lists.starts):
-            return lists.starts
-        bounds = offsets(lists.counts).take(self._bounds(lists.rows.homes)).tolist()
-        addresses = self._take_split("rare.addresses", bounds, ranges(lists.starts, lists.counts))
-        addresses += self.address_bases[:-1].repeat(np.diff(bounds))
-        return addresses
+    def rare_addresses(self, lists: Lists) -> tuple[Array, Array]:
+        """The snapshot-wide addresses of the rare words among these, one list after another, and each one's count."""
+        return self._decode("rare.gaps", lists, self.address_bases.take(lists.rows.homes))
 
     def common_numbers(self, dictionary: str, rows: Rows) -> Array:
         """The snapshot-wide number of each row that is common, and -1 for the others."""
@@ -132,18 +130,9 @@ class Reader:
         home = self._common_keys.item(number) >> 33
         return home, self._segments[home].bitmap(number - self._common_bases[home])
 
-    def counts(self, lists: Lists) -> Array:
-        """How often each row's word occurs, in deleted messages too."""
-        return np.where(lists.counts, lists.counts, self._common_counts.take(self.common_numbers("words", lists.rows)))
-
-    def union(self, home: int, rare: list[tuple[int, int]], common: list[int]) -> BitMap:
-        """One segment's addresses of the plain lists with these starts and counts, and of these common words."""
-        bitmaps = [self.bitmap(number)[1] for number in common]
-        if rare:
-            low, high = (self._column(f"rare.addresses.{half}")[home] for half in ("low", "high"))
-            places = slice(rare[0][0], sum(rare[0])) if len(rare) == 1 else ranges(*np.array(rare).T)
-            bitmaps.append(to_bitmap(np.left_shift(high[places], 16, dtype=np.uint32) | low[places]))
-        return bitmaps[0] if len(bitmaps) == 1 else BitMap.union(*bitmaps)
+    def rough_counts(self, lists: Lists, common_numbers: Array) -> Array:
+        """About how often each row's word occurs, in deleted messages too. Never 0."""
+        return np.where(lists.sizes, (lists.sizes + 1) >> 1, self._common_counts.take(common_numbers))
 
     def with_prefix(self, prefix: bytes) -> Rows:
         return self.find("words", Wanted.prefix(prefix))
@@ -176,10 +165,11 @@ class Reader:
     def _take(self, name: str, homes: Array, places: Array) -> Array:
         return self._fetch(name, self._bounds(homes), places)
 
-    def _take_split(self, name: str, bounds: list[int], places: Array) -> Array:
-        values: Array = np.left_shift(self._fetch(f"{name}.high", bounds, places), 16, dtype=np.int64)
-        values |= self._fetch(f"{name}.low", bounds, places)
-        return values
+    def _decode(self, name: str, lists: Lists, bases: Array) -> tuple[Array, Array]:
+        if not lists.sizes.any():
+            return lists.sizes[:0], lists.sizes
+        bounds = offsets(lists.sizes).take(self._bounds(lists.rows.homes)).tolist()
+        return decode_lists(self._fetch(name, bounds, ranges(lists.starts, lists.sizes)), lists.sizes, bases)
 
     @cached_property
     def _firsts(self) -> dict[str, Array]:

@@ -13,7 +13,6 @@ from chatvault.index.arrays import Array, ranges
 
 _SEPARATOR, _LETTER, _UNSPACED, _EXTENDER = range(4)
 _CLASS_BITS, _FOLDS, _SEEN = 3, 4, 8
-_ASCII = bytes(range(128))
 _ASCII_LETTERS = bytes(code < 128 and (chr(code).isalnum() or chr(code) == "_") for code in range(256))
 UNSPACED_BLOCKS = (
     (0x0E00, 0x0EFF),  # Thai, Lao
@@ -69,7 +68,7 @@ def unfolded_characters(data: bytes) -> Array:
 
 
 def is_unspaced(character: str) -> bool:
-    return _classify(ord(character)) >= _UNSPACED
+    return not character.isascii() and _classify(ord(character)) >= _UNSPACED
 
 
 def next_safe_cut(data: bytes, start: int) -> int:
@@ -91,8 +90,9 @@ def _classify(code: int) -> int:
 
 def _other_characters(data: bytes) -> tuple[Array, Array]:
     """The offset and the traits of each character outside ASCII."""
-    leads = (np.frombuffer(data, np.uint8) >= 0xC0).nonzero()[0]
-    codes = np.frombuffer(data.translate(None, _ASCII).decode().encode("utf-32-le"), np.uint32)
+    raw = np.frombuffer(data, np.uint8)
+    leads = (raw >= 0xC0).nonzero()[0]
+    codes = np.frombuffer(raw[raw >= 0x80].tobytes().decode().encode("utf-32-le"), np.uint32)
     traits = _traits.take(codes)
     if not traits.all():
         for code in set(codes[traits == 0].tolist()):

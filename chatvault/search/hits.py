@@ -86,10 +86,10 @@ class Hits:
     def _load(self, words: Rows, scopes: dict[int, BitMap] | None) -> list[Occurrences]:
         """All occurrences of these words; of the common ones, only those in `scopes` if it is given."""
         reader = self._reader
-        lists = reader.lists(words)
-        found = [Occurrences(reader.rare_addresses(lists), words.tags.repeat(lists.counts))]
-        if not lists.counts.all():
-            common = words.where(lists.counts == 0)
+        rare, counts = reader.rare_addresses(reader.lists(words))
+        found = [Occurrences(rare, words.tags.repeat(counts))]
+        if not counts.all():
+            common = words.where(counts == 0)
             own = []
             for number in reader.common_numbers("words", common).tolist():
                 home, bitmap = reader.bitmap(number)
@@ -134,7 +134,8 @@ class Hits:
 
     def totals_of(self, terms: Array) -> Totals:
         """The items of the terms in a mask."""
-        edges = self._bounds[np.diff(terms, prepend=False, append=False)].tolist()
+        chosen, bounds = [False, *terms.tolist(), False], self._bounds.tolist()
+        edges = [bound for bound, before, after in zip(bounds, chosen, chosen[1:], strict=False) if before != after]
         spans = list(map(slice, edges[::2], edges[1::2])) or [slice(0)]
         if len(spans) == 1:
             return Totals(*(column[spans[0]] for column in self.totals))

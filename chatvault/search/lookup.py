@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from functools import reduce
+from itertools import groupby
 
 import numpy as np
+from pyroaring import BitMap
 
-from chatvault.index.arrays import Array, from_bitmap
+from chatvault.index.arrays import Array, from_bitmap, offsets, to_bitmap
 from chatvault.index.keys import Wanted
-from chatvault.index.reading import Reader, Rows
+from chatvault.index.reading import Lists, Reader, Rows
 from chatvault.search.query import Step
 from chatvault.search.terms import Look, Probe
 
@@ -41,27 +43,36 @@ def find_sequence(reader: Reader, steps: Sequence[Step]) -> Iterator[Array]:
     found = [reader.find("words", Wanted([keys[place][0] for place in whole])).tagged(np.array(whole, np.int64))]
     found += [reader.with_prefix(key).tagged(np.array([place])) for place, (key, prefix) in enumerate(keys) if prefix]
     lists = reader.lists(Rows.joined(found))
-    segments = len(reader.address_bases) - 1
-    cells = lists.rows.homes * len(keys) + lists.rows.tags
-    sizes = np.bincount(cells, reader.counts(lists), segments * len(keys)).reshape(segments, len(keys))
+    homes, tags, numbers = lists.rows.homes, lists.rows.tags, reader.common_numbers("words", lists.rows)
+    shape = len(reader.address_bases) - 1, len(keys)
+    counts = np.bincount(homes * len(keys) + tags, reader.rough_counts(lists, numbers), shape[0] * shape[1])
+    counts = counts.reshape(shape)
+    has_all: Array = counts.min(axis=1) > 0
 
     # The rarest word goes first, and it is the shrinking result that is shifted, never a large bitmap.
-    place_of, totals = {key: place for place, key in enumerate(keys)}, sizes.sum(axis=0).tolist()
+    place_of, totals = {key: place for place, key in enumerate(keys)}, counts.sum(axis=0).tolist()
     order = sorted(((place_of[step.key, step.is_prefix], step.offset) for step in steps), key=lambda s: totals[s[0]])
-    by_cell = cells.argsort()
-    bounds = cells.take(by_cell).searchsorted(np.arange(sizes.size + 1)).tolist()
-    starts, counts, numbers = (
-        column.take(by_cell).tolist()
-        for column in (lists.starts, lists.counts, reader.common_numbers("words", lists.rows))
-    )
-    for home in np.flatnonzero(sizes.all(axis=1)).tolist():
-        matches, at = None, 0
-        for place, offset in order:
-            own = range(bounds[home * len(keys) + place], bounds[home * len(keys) + place + 1])
-            rare = [(starts[item], counts[item]) for item in own if counts[item]]
-            addresses = reader.union(home, rare, [numbers[item] for item in own if not counts[item]])
-            matches, at = addresses if matches is None else matches.shift(offset - at) & addresses, offset
-            if not matches:
-                break
-        if matches:
-            yield np.add(from_bitmap(matches), reader.address_bases[home] - at, dtype=np.int64)
+    matches: dict[int, BitMap] = {}
+    at = None
+    for place, offset in order:
+        if not has_all.any():
+            return
+        chosen = (tags == place) & has_all.take(homes)
+        for home, addresses in _bitmaps(reader, lists.where(chosen), numbers.compress(chosen)):
+            matches[home] = addresses if at is None else matches[home].shift(offset - at) & addresses
+            has_all[home] = bool(matches[home])
+        at = offset
+    for home in has_all.nonzero()[0].tolist():
+        yield np.add(from_bitmap(matches[home]), reader.address_bases[home] - at, dtype=np.int64)
+
+
+def _bitmaps(reader: Reader, lists: Lists, common_numbers: Array) -> Iterator[tuple[int, BitMap]]:
+    """For each segment of these rows, the addresses there of any of them."""
+    rare, counts = reader.rare_addresses(lists)
+    homes, bounds, numbers = lists.rows.homes.tolist(), offsets(counts).tolist(), common_numbers.tolist()
+    for home, group in groupby(range(len(homes)), homes.__getitem__):
+        items = list(group)
+        bitmaps = [reader.bitmap(numbers[item])[1] for item in items if numbers[item] >= 0]
+        if len(bitmaps) < len(items):
+            bitmaps.append(to_bitmap(rare[bounds[items[0]] : bounds[items[-1] + 1]] - reader.address_bases[home]))
+        yield home, bitmaps[0] if len(bitmaps) == 1 else BitMap.union(*bitmaps)

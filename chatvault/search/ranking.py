@@ -5,6 +5,8 @@ then scored again with all terms, the passages' neighbours and the distances bet
 every page of one query comes from the same order.
 """
 
+from functools import reduce
+
 import numpy as np
 
 from chatvault.index.arrays import Array, changes
@@ -77,8 +79,7 @@ class Ranking:
         return self._total()
 
     def _factor(self) -> Array:
-        product: Array = np.prod([np.ones(self._size), *self.factors.values()], axis=0)
-        return product
+        return reduce(np.multiply, self.factors.values()) if self.factors else np.ones(self._size)
 
     def _total(self) -> Array:
         total: Array = sum(self.parts.values()) * self._factor()

@@ -8,6 +8,8 @@ from chatvault.masking import mask_range, mask_text
 from chatvault.model import Conversation, Message
 from chatvault.search.cutting import Snippet
 
+_KEPT_CONVERSATIONS = 1024
+
 
 class StoredMessage:
     """A message whose text, which may be huge, is read only as far as it is asked for."""
@@ -33,13 +35,18 @@ class Screen:
     def __init__(self, snapshot: Snapshot, reveal: bool) -> None:
         self.snapshot, self.reveal = snapshot, reveal
         self._is_open = snapshot.table.flagged(Flag.AS_SAVED) | reveal
+        self._conversations: dict[int, Conversation] = {}
 
     def masks(self, row: int) -> bool:
         return not self._is_open.item(row)
 
     def conversation(self, row: int) -> Conversation:
-        found = self.snapshot.table.conversation(row)
-        return masked_conversation(found) if self.masks(row) else found
+        if (found := self._conversations.get(row)) is None:
+            if len(self._conversations) >= _KEPT_CONVERSATIONS:
+                self._conversations = {}
+            found = self.snapshot.table.conversation(row)
+            found = self._conversations[row] = masked_conversation(found) if self.masks(row) else found
+        return found
 
     def message(self, row: int, place: Place) -> StoredMessage:
         return StoredMessage(place, self.masks(row))

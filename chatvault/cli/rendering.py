@@ -85,6 +85,8 @@ def status(result: Json) -> None:
     for source in result["sources"]:
         print(f"  {source['name']:<12} {source['count']:>8,}  {safe(source['path'])}")
     print(f"  {'cache':<21}  {safe(result['index']['cacheDir'] or 'off')}")
+    if held := result.get("heldBack"):
+        print(f"{plural(held, 'file')} held back as forgotten or excluded; see chatvault forget --list.")
     if result["readOnly"]:
         print("The vault is read-only.")
     for problem in result["problems"]:

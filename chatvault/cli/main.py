@@ -68,7 +68,7 @@ def _as_utf8(word: str) -> str:
         return word
 
 
-def _add_settings(parser: argparse.ArgumentParser) -> None:
+def add_settings(parser: argparse.ArgumentParser) -> None:
     title = "settings (each beats its CHATVAULT_* variable)"
     group = parser.add_argument_group(title, argument_default=argparse.SUPPRESS)
     group.add_argument("--corpus-dir", metavar="DIR", help="the corpus folder (default ~/.chatvault/corpus)")
@@ -92,7 +92,7 @@ def _top_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"chatvault {__version__}")
     parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
-    _add_settings(parser)
+    add_settings(parser)
     return parser
 
 
@@ -101,6 +101,11 @@ def _parse(words: list[str]) -> argparse.Namespace:
     before = _top_parser().parse_args(words)
     name, *rest = vars(before).pop("command") or ["mcp"]
     parser = argparse.ArgumentParser(f"chatvault {name}", allow_abbrev=False)
+    define_command(parser, name)
+    return parser.parse_args(rest, before)
+
+
+def define_command(parser: argparse.ArgumentParser, name: str) -> None:
     if command := COMMANDS.get(name):
         module, _, function = command.define.rpartition(".")
         parser.description = command.summary
@@ -112,5 +117,4 @@ def _parse(words: list[str]) -> argparse.Namespace:
         define_tool(parser, name)
         add_reveal(parser)
     if name != "bench":  # it sets up a vault of its own
-        _add_settings(parser)
-    return parser.parse_args(rest, before)
+        add_settings(parser)

@@ -1,10 +1,11 @@
-"""The narrow questions that the coding-history tools ask. Another back end would answer the same ones.
+"""The narrow questions that the coding-history tools ask. `History` answers them from one snapshot.
 
 Most return an iterator that does its work as it is read, and adds to `notes` while doing so.
 """
 
 from collections.abc import Collection, Iterator
 from itertools import islice
+from typing import Protocol
 
 import numpy as np
 
@@ -33,6 +34,28 @@ class Asking:
     def __init__(self, filters: Filters, offset: int = 0) -> None:
         self.filters, self.offset = filters, offset
         self.notes: list[str] = []
+
+
+class Questions(Protocol):
+    def file_touches(
+        self, asking: Asking, path: str, operations: Collection[Operation], size: int | None
+    ) -> Iterator[FileTouch]: ...
+
+    def error_solutions(self, asking: Asking, text: str) -> Iterator[Solution]: ...
+
+    def similar_prompts(self, asking: Asking, query: str) -> Iterator[SimilarQuery]: ...
+
+    def tool_patterns(self, asking: Asking, kind: PatternType, tool_name: str | None) -> Iterator[Pattern]: ...
+
+    def plans(self, asking: Asking, query: str) -> Iterator[Plan]: ...
+
+    def recent_sessions(self, asking: Asking, with_summary: bool) -> Iterator[Session]: ...
+
+    def latest(self, asking: Asking) -> int | None: ...
+
+    def summary(self, asking: Asking, row: int, most: int, focus: Focus) -> Summary: ...
+
+    def is_allowed(self, asking: Asking, row: int) -> bool: ...
 
 
 class History:
@@ -66,9 +89,12 @@ class History:
         return islice(find_plans(self._sessions, query, asking.filters, asking.notes), asking.offset, None)
 
     def recent_sessions(self, asking: Asking, with_summary: bool) -> Iterator[Session]:
-        return (describe_session(self._sessions, row, with_summary) for row in self.latest(asking)[asking.offset :])
+        return (describe_session(self._sessions, row, with_summary) for row in self._newest(asking)[asking.offset :])
 
-    def latest(self, asking: Asking) -> list[int]:
+    def latest(self, asking: Asking) -> int | None:
+        return next(iter(self._newest(asking)), None)
+
+    def _newest(self, asking: Asking) -> list[int]:
         """The rows of agents' sessions, without their subagents, the newest first."""
         table = self._sessions.table
         is_session = np.array([source != CorpusSource.name for source in table.texts("source")], bool)
@@ -76,7 +102,7 @@ class History:
         rows: list[int] = best_first(table, chosen.nonzero()[0]).tolist()
         return rows
 
-    def summary(self, row: int, most: int, focus: Focus) -> Summary:
+    def summary(self, asking: Asking, row: int, most: int, focus: Focus) -> Summary:
         return summarise(self._sessions, row, most, focus)
 
     def is_allowed(self, asking: Asking, row: int) -> bool:

@@ -1,17 +1,16 @@
-"""The narrow questions that tools may ask of a snapshot. They know a conversation by its row, and no segments."""
+"""The embedded index's answers to `conversations.Conversations`, and what only it knows about files."""
 
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import compress
-from typing import NamedTuple
 
-from chatvault.errors import VaultError, quoted
 from chatvault.index.entries import Column, Entry, Flag, key_for
 from chatvault.index.snapshot import Snapshot
 from chatvault.model import Conversation
 from chatvault.search.activity import Activity, count_activity
+from chatvault.search.conversations import Conversations, Listed, resolve_among
 from chatvault.search.corrections import name_corrections
 from chatvault.search.engine import search
 from chatvault.search.filters import allowed_rows
@@ -23,12 +22,6 @@ from chatvault.search.request import Filters, Page, Request
 from chatvault.search.screen import Screen, StoredMessage
 
 _WITNESSES = 5  # conversations in which a corrected word is looked for
-
-
-class Listed(NamedTuple):
-    rows: list[int]
-    total: int
-    notes: list[str]
 
 
 class View:
@@ -54,17 +47,7 @@ class View:
         page = search(self.snapshot, self._forks, request, sense)
         for match in page.matches:
             match.snippets = self.screen.snippets(match.row, match.snippets)
-        name_corrections(
-            page,
-            self._shown_texts,
-            lambda word: self.search(Request(word, "any", "matches", Filters(), 0, _WITNESSES, 0.0)),
-        )
-        return page
-
-    def _shown_texts(self, page: Page) -> Iterator[str]:
-        yield from (snippet.text for match in page.matches for snippet in match.snippets)
-        for found in (self.conversation(match.row) for match in page.matches):
-            yield f"{found.title} {found.local_title or ''}"
+        return with_corrections_named(self, page)
 
     def by_time(self, filters: Filters, oldest_first: bool, offset: int, limit: int) -> Listed:
         allowed, notes = allowed_rows(self._table, filters)
@@ -79,6 +62,9 @@ class View:
 
     def entry(self, row: int) -> Entry:
         return self._table.entry(row)
+
+    def source(self, row: int) -> str:
+        return self._table.texts("source")[row]
 
     def message_count(self, row: int) -> int:
         return int(self._table[Column.MESSAGE_COUNT][row])
@@ -98,25 +84,7 @@ class View:
         return next((row for row in rows if self._table.visible[row] or self._table.documents[row]), None)
 
     def resolve(self, given: str) -> int:
-        """The conversation with this id, this bare session id, or a unique prefix of either."""
-        if (row := self.find(given)) is not None:
-            return row
-        names = {name: (name, name.partition(":")[2], name.rpartition("/")[2]) for name in self.ids() if given in name}
-        found = [name for name, forms in names.items() if given in forms] or [
-            name for name, forms in names.items() if any(form.startswith(given) for form in forms)
-        ]
-        # A subagent's id begins with its parent's, and must not make that ambiguous.
-        names_found = set(found)
-        parents = {name.rpartition("/")[0] for name in found} & names_found
-        found = sorted(names_found.difference(*map(self.subagents, parents)))
-        if len(found) == 1 and (row := self.find(found[0])) is not None:
-            return row
-        if found:
-            examples = ", ".join(map(quoted, found[:5]))
-            raise VaultError(
-                f"The id {quoted(given)} fits {len(found)} conversations, such as {examples}. Give more of it."
-            )
-        raise VaultError(f"No conversation has the id {quoted(given)}. Search or list conversations to find one.")
+        return resolve_among(self, given, self.ids)
 
     @property
     def folders(self) -> set[str]:
@@ -138,3 +106,16 @@ class View:
 
     def path(self, row: int) -> str:
         return os.fsdecode(self._table.entry(row).path)
+
+
+def with_corrections_named(view: Conversations, page: Page) -> Page:
+    def shown_texts(shown: Page) -> Iterator[str]:
+        yield from (snippet.text for match in shown.matches for snippet in match.snippets)
+        for found in (view.conversation(match.row) for match in shown.matches):
+            yield f"{found.title} {found.local_title or ''}"
+
+    def witnesses(word: str) -> Page:
+        return view.search(Request(word, "any", "matches", Filters(), 0, _WITNESSES, 0.0))
+
+    name_corrections(page, shown_texts, witnesses)
+    return page

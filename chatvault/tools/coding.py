@@ -106,7 +106,7 @@ class SummaryArguments(CodingArguments, kw_only=True):
 def extract_compact_summary(context: Context, arguments: SummaryArguments) -> Results[Summary]:
     asking, history = Asking(arguments.filters()), context.history
     if arguments.session_id.strip().lower() == "latest":
-        rows = history.latest(asking)[:1]
+        rows = [] if (latest := history.latest(asking)) is None else [latest]
         if not rows and not asking.notes:
             asking.notes.append("There is no such coding session.")
     else:
@@ -115,7 +115,7 @@ def extract_compact_summary(context: Context, arguments: SummaryArguments) -> Re
             raise VaultError(
                 f"session_id: expected a session within the project and timeframe, got {quoted(arguments.session_id)}"
             )
-    summaries = [history.summary(row, arguments.max_messages, arguments.focus) for row in rows]
+    summaries = [history.summary(asking, row, arguments.max_messages, arguments.focus) for row in rows]
     if any(summary.omitted for summary in summaries):
         asking.notes.append("omitted counts what the lists leave out. A higher max_messages shows it.")
     return page_of(context, asking, summaries, 1)

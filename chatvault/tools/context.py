@@ -1,75 +1,100 @@
-"""What a tool works with during one call."""
+"""What a tool works with during one call, whichever back end answers it."""
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from functools import cached_property
-from typing import TYPE_CHECKING
-from weakref import WeakKeyDictionary
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypedDict
 
 from chatvault.callers import Caller
 from chatvault.config import Settings
 from chatvault.errors import VaultError
-from chatvault.ingest.keeper import Keeper, Standing
-from chatvault.search.view import View
+from chatvault.index.entries import Item
+from chatvault.model import Image
+from chatvault.search.conversations import Conversations
 from chatvault.times import to_iso
-from chatvault.tools.health import standing_notes
 from chatvault.tools.replies import Corpus
-from chatvault.tools.scans import Scans
 
 if TYPE_CHECKING:
-    from chatvault.history.questions import History
+    from chatvault.history.questions import Questions
     from chatvault.semantic.inquiry import Inquiry
+    from chatvault.store.drafts import Draft
+    from chatvault.store.memories import Memories, Memory, NewMemory
 
-_histories: "WeakKeyDictionary[View, History]" = WeakKeyDictionary()
+
+class Sharing(TypedDict, total=False):
+    """Fields of a result. Only a team's vault has them."""
+
+    owner: str
+    visibility: str
 
 
-class Context:
-    def __init__(
-        self,
-        settings: Settings,
-        caller: Caller,
-        keeper: Keeper,
-        scans: Scans,
-        look: Callable[[], tuple[Standing, View]],
-        max_bytes: int | None,
-        inquire: Callable[[Standing], "Inquiry | None"],
-    ) -> None:
-        self.settings, self.keeper, self.scans, self.max_bytes = settings, keeper, scans, max_bytes
-        self.caller = caller
-        self._look, self._inquire = look, inquire
+class InventoryPage(NamedTuple):
+    items: list[Item]
+    next_cursor: str | None
+    corpus: Corpus  # when the scan began
+    notes: list[str]
 
-    @cached_property
-    def _seen(self) -> tuple[Standing, View]:
-        # A call sees one snapshot, and a tool that needs none does not wait for the index.
-        return self._look()
+
+class MemoryStore(Protocol):
+    """The caller's own memories. One is named by its id, or a unique prefix."""
+
+    def read(self) -> "Memories": ...
+
+    def add(self, text: str) -> "NewMemory": ...
+
+    def set_enabled(self, prefixes: Iterable[str], enabled: bool) -> "list[Memory]": ...
+
+    def edit(self, prefix: str, text: str) -> "Memory": ...
+
+    def delete(self, prefixes: Iterable[str]) -> "list[Memory]": ...
+
+
+class Context(ABC):
+    def __init__(self, settings: Settings, caller: Caller, max_bytes: int | None) -> None:
+        self.settings, self.caller, self.max_bytes = settings, caller, max_bytes
 
     @property
-    def standing(self) -> Standing:
-        return self._seen[0]
+    @abstractmethod
+    def view(self) -> Conversations: ...
 
     @property
-    def view(self) -> View:
-        return self._seen[1]
+    @abstractmethod
+    def history(self) -> "Questions": ...
 
     @property
-    def history(self) -> "History":
-        from chatvault.history.questions import History
+    @abstractmethod
+    def memories(self) -> MemoryStore: ...
 
-        return _histories.setdefault(self.view, History(self.view.screen))
+    @property
+    @abstractmethod
+    def notes(self) -> list[str]:
+        """Whatever makes an answer over all conversations less than complete."""
 
-    @cached_property
+    @abstractmethod
+    def notes_on(self, row: int) -> list[str]:
+        """Whatever makes one conversation less than complete."""
+
+    @abstractmethod
+    def image_bytes(self, row: int, image: Image) -> bytes: ...
+
+    @abstractmethod
+    def inventory(self, cursor: str | None, limit: int) -> InventoryPage: ...
+
+    @abstractmethod
+    def save(self, draft: "Draft") -> tuple[str, str]:
+        """Returns the id and the fingerprint."""
+
+    def sharing(self, row: int) -> Sharing:
+        return {}
+
+    @property
     def meaning(self) -> "Inquiry | None":
         """None if search by meaning is off."""
-        return self._inquire(self.standing)
+        return None
 
     @cached_property
     def corpus(self) -> Corpus:
-        last = self.view.last_updated
-        return Corpus(last_received_at=None if last is None else to_iso(last), count=self.view.count)
-
-    @cached_property
-    def notes(self) -> list[str]:
-        """Whatever makes an answer over all conversations less than complete."""
-        return standing_notes(self.standing, self.view)
+        return corpus_of(self.view.count, self.view.last_updated)
 
     def resolve(self, conversation_id: str) -> int:
         try:
@@ -78,3 +103,7 @@ class Context:
             if type(error) is not VaultError:
                 raise
             raise VaultError(" ".join([str(error), *self.notes])) from None
+
+
+def corpus_of(count: int, last_updated: int | None) -> Corpus:
+    return Corpus(last_received_at=None if last_updated is None else to_iso(last_updated), count=count)

@@ -20,7 +20,6 @@ from chatvault.tools.replies import (
     shown_title,
     title_notes,
 )
-from chatvault.tools.scans import Scan
 
 _SMALLEST_ITEM_BYTES = 80
 
@@ -46,6 +45,8 @@ class Heading(Record, kw_only=True):
     project: str | None = None
     parent_id: str | None = None
     archived: bool = False
+    owner: str | None = None
+    visibility: str | None = None
     summary: str | None = None
 
 
@@ -70,8 +71,10 @@ def _list(
     context: Context, filters: Filters, oldest_first: bool, offset: int, limit: int | None, with_summary: bool
 ) -> ListReply:
     view, max_bytes = context.view, context.max_bytes
-    rows, total, notes = view.by_time(filters, oldest_first, offset, limit or view.count)
-    candidates = rows if max_bytes is None else rows[: max_bytes // _SMALLEST_ITEM_BYTES]
+    room = view.count if max_bytes is None else max_bytes // _SMALLEST_ITEM_BYTES
+    # One more than there is room for tells that the list was cut.
+    rows, total, notes = view.by_time(filters, oldest_first, offset, min(limit or view.count, room + 1))
+    candidates = rows[:room]
     conversations, headings = [view.conversation(row) for row in candidates], []
     for row, found in zip(candidates, conversations, strict=True):
         headings.append(
@@ -86,6 +89,7 @@ def _list(
                 parent_id=found.parent_id,
                 archived=found.archived,
                 summary=found.summary if with_summary else None,
+                **context.sharing(row),
             )
         )
 
@@ -127,19 +131,14 @@ class InventoryReply(Record, kw_only=True):
 
 
 def conversation_inventory(context: Context, arguments: InventoryArguments) -> InventoryReply:
-    def start() -> Scan:
-        return context.scans.start(context.view.inventory, context.corpus, context.notes)
-
-    scan, position = (start(), 0) if arguments.cursor is None else context.scans.resume(arguments.cursor, start)
-    page = scan.inventory.page(position, arguments.limit)
-    end = position + len(page)
+    page, next_cursor, corpus, notes = context.inventory(arguments.cursor, arguments.limit)
     titles = [item.title if item.as_saved or context.settings.reveal else mask_text(item.title) for item in page]
     return InventoryReply(
         items=[
             Item(id=item.id, platform=item.platform, title=title, fingerprint=item.fingerprint)
             for item, title in zip(page, titles, strict=True)
         ],
-        next_cursor=scan.cursor(end) if end < len(scan.inventory) else None,
-        corpus=scan.corpus,
-        notes=scan.notes,
+        next_cursor=next_cursor,
+        corpus=corpus,
+        notes=notes,
     )

@@ -1,6 +1,6 @@
-"""`list_memories`. It reads `memories.json` alone, so it never waits for the index."""
+"""`list_memories`. It never waits for the index."""
 
-from chatvault.store.memories import Memory, read_memories
+from chatvault.store.memories import Memory
 from chatvault.tools.arguments import Arguments, Count, Index
 from chatvault.tools.context import Context
 from chatvault.tools.replies import Record, clipped, cut_note, encode, fitted, largest_fitting, past_end_notes
@@ -25,7 +25,7 @@ class MemoriesReply(Record, kw_only=True):
 
 
 def list_memories(context: Context, arguments: MemoriesArguments) -> MemoriesReply:
-    stored, offset, max_bytes = read_memories(context.settings.corpus_dir), arguments.offset, context.max_bytes
+    stored, offset, max_bytes = context.memories.read(), arguments.offset, context.max_bytes
     total, wanted = len(stored.enabled), stored.enabled[offset:][: arguments.limit]
 
     def reply(shown: list[Memory], *notes: str, characters: int | None = None) -> MemoriesReply:

@@ -4,15 +4,13 @@ from base64 import b64encode
 from itertools import islice
 from typing import Annotated
 
-from chatvault.errors import Unreadable, VaultError
-from chatvault.ingest.planning import source_of
+from chatvault.errors import VaultError
 from chatvault.model import Outcome
 from chatvault.search.screen import StoredMessage
 from chatvault.times import to_iso
 from chatvault.tools.arguments import Arguments, Count, Index, Text, about
 from chatvault.tools.context import Context
 from chatvault.tools.excerpts import tool_name, whole_characters
-from chatvault.tools.health import conflicts
 from chatvault.tools.replies import Recollection, Record, encode, fitted, largest_fitting, shown_title, title_notes
 
 _AROUND = 7
@@ -60,6 +58,8 @@ class ShownConversation(Recollection, kw_only=True):
     parent_id: str | None = None
     prompts_only: bool = False
     archived: bool = False
+    owner: str | None = None
+    visibility: str | None = None
     subagents: list[str] = []
     resume_command: str | None = None
     content_fingerprint: str
@@ -76,17 +76,10 @@ class _Reader:
         self.count = context.view.message_count(self.row)
         self.first = arguments.offset if arguments.around is None else arguments.around
         self.text_offset = arguments.text_offset
-        entry = context.view.entry(self.row)
         self.found = context.view.conversation(self.row)
-        self.is_transcript = entry.source != "corpus"
+        self.is_transcript = context.view.source(self.row) != "corpus"
         self.subagents = context.view.subagents(self.found.id) if self.first == 0 == self.text_offset else []
-        self.notes = title_notes([self.found], self.max_bytes)
-        if entry.stamp == 0:
-            self.notes.append("The end of this conversation is still being indexed.")
-        if entry.problem_count:
-            self.notes.append("Its file could be read only in part. corpus_status has details.")
-        if self.row in conflicts(context.view).values():
-            self.notes.append("An older file has a duplicate of this id and is ignored; corpus_status names it.")
+        self.notes = title_notes([self.found], self.max_bytes) + context.notes_on(self.row)
         if len(self.subagents) > _LISTED_SUBAGENTS:
             self.notes.append(f"{len(self.subagents) - _LISTED_SUBAGENTS} more subagents are in list_conversations.")
         if self.first >= max(self.count, 1):
@@ -153,6 +146,7 @@ class _Reader:
             messages=messages,
             next_offset=end if end < self.count else None,
             notes=notes,
+            **self.context.sharing(self.row),
         )
 
     def page(self, limit: int | None) -> ShownConversation:
@@ -222,8 +216,4 @@ def get_conversation_image(context: Context, arguments: ImageArguments) -> Image
     image = images[arguments.image_index]
     if image.size is None:
         raise VaultError("The conversation lists this image, but its bytes were not kept.")
-    try:
-        data = source_of(view.entry(row)).image_bytes(view.path(row), image)
-    except (Unreadable, OSError) as error:
-        raise VaultError(f"The image cannot be read from {view.path(row)}: {error}") from None
-    return ImageReply(mime=image.mime, data_base64=b64encode(data).decode())
+    return ImageReply(mime=image.mime, data_base64=b64encode(context.image_bytes(row, image)).decode())

@@ -76,6 +76,8 @@ class Result(Record, kw_only=True):
     parent_id: str | None = None
     prompts_only: bool = False
     archived: bool = False
+    owner: str | None = None
+    visibility: str | None = None
     also_in: list[str] = []
     also_in_total: int | None = None  # if there are more than are listed
     score: float
@@ -196,6 +198,7 @@ def _result(
         by_meaning=match.by_meaning,
         snippets=[_passage(context, arguments, match.row, snippet, text_bytes) for snippet in match.snippets],
         explanation=match.explanation,
+        **context.sharing(match.row),
     )
 
 

@@ -44,6 +44,7 @@ class Heading(Record, kw_only=True):
     message_count: int
     project: str | None = None
     parent_id: str | None = None
+    prompts_only: bool = False
     archived: bool = False
     owner: str | None = None
     visibility: str | None = None
@@ -87,6 +88,7 @@ def _list(
                 message_count=view.message_count(row),
                 project=found.project,
                 parent_id=found.parent_id,
+                prompts_only=found.prompts_only,
                 archived=found.archived,
                 summary=found.summary if with_summary else None,
                 **context.sharing(row),

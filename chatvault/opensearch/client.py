@@ -1,0 +1,196 @@
+"""Talks to the cluster: connects, backs off when it is busy, and turns each failure into an error without secrets."""
+
+import logging
+import random
+import re
+import time
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any, NamedTuple
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+import msgspec
+
+from chatvault.errors import VaultError, quoted
+
+Json = dict[str, Any]
+
+# Within the 5 to 15 MB that OpenSearch recommends, and under the 10 MB that small managed clusters accept.
+BULK_BYTES = 5 << 20
+_PAUSES = (0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.4, 12.8)
+_BUSY = (429, 503)
+_CONNECT_SECONDS = 5
+_READ_SECONDS = 90  # longer than the minute for which a write waits for its shard
+_CONNECTIONS = 16
+_TLS_OPTIONS = ("ca_certs", "client_cert", "client_key")
+_INDEX_NAME = re.compile(r"[a-z0-9][a-z0-9_.-]{0,199}")
+
+
+class Unavailable(VaultError):
+    """The cluster is unreachable, overloaded or lacks a shard. The same request may work later."""
+
+
+class Refused(VaultError):
+    """The cluster answered with an error. `kinds` are the types of it and of its causes."""
+
+    def __init__(self, status: int, error: object) -> None:
+        causes = list(_causes(error))
+        self.status, self.kinds = status, {cause["type"] for cause in causes}
+        detail = f"{causes[-1]['type']}: {quoted(causes[-1].get('reason'), 300)}" if causes else "no reason given"
+        if status in (401, 403) and "cluster_block_exception" not in self.kinds:
+            detail = "check the user and password in CHATVAULT_OPENSEARCH_URL, and that user's permissions"
+        super().__init__(f"OpenSearch refused a request with status {status} ({detail}).")
+
+
+class Action(NamedTuple):
+    """One item of a bulk request. Without a document, it deletes."""
+
+    id: str
+    routing: str
+    document: bytes | None = None
+
+
+class Client:
+    """Safe to share between threads. Nothing is sent before the first request."""
+
+    def __init__(self, urls: str, index: str) -> None:
+        if not _INDEX_NAME.fullmatch(index):
+            raise VaultError(
+                f"CHATVAULT_OPENSEARCH_INDEX: expected lower-case letters, digits and . _ -, got {quoted(index)}"
+            )
+        try:
+            import opensearchpy
+            import urllib3
+        except ImportError:
+            raise VaultError(
+                "CHATVAULT_OPENSEARCH_URL is set, but the extra `opensearch` is not installed. "
+                "Install chatvault with it, as in `pip install '.[opensearch]'`, or unset the variable."
+            ) from None
+        self.index, self._errors = index, opensearchpy.exceptions
+        hosts = [_host(url.strip()) for url in urls.split(",")]
+        self._places = ", ".join(f"{host['host']}:{host['port']}" for host in hosts)
+        # It would log each expected conflict as a warning, and at lower levels whole conversations.
+        logging.getLogger("opensearch").propagate = False
+        self._transport = opensearchpy.OpenSearch(
+            hosts,
+            timeout=urllib3.Timeout(connect=_CONNECT_SECONDS, read=_READ_SECONDS),
+            pool_maxsize=_CONNECTIONS,
+            max_retries=len(hosts),
+            retry_on_timeout=len(hosts) > 1,
+            retry_on_status=(502, 504),
+        ).transport
+
+    def request(self, method: str, path: str, body: Json | list[Json] | bytes | None = None, **options: object) -> Json:
+        """It may be sent more than once. A list or bytes are lines of JSON."""
+        lines = msgspec.json.Encoder().encode_lines(body) if isinstance(body, list) else body
+        data = msgspec.json.encode(lines) if isinstance(lines, dict) else lines
+        headers = {"content-type": "application/x-ndjson" if isinstance(lines, bytes) else "application/json"}
+        params = {name: str(value).lower() if isinstance(value, bool) else value for name, value in options.items()}
+        for _ in attempts():
+            try:
+                reply = self._transport.perform_request(method, path, dict(params), data, headers=headers)
+            except self._errors.ConnectionError as error:
+                raise Unavailable(f"OpenSearch at {self._places} {self._why(error)}.") from None
+            except self._errors.TransportError as error:
+                status = error.status_code if isinstance(error.status_code, int) else 500
+                refusal = Refused(status, error.info.get("error") if isinstance(error.info, dict) else None)
+                if status >= 502:
+                    raise Unavailable(f"{refusal} Try again later.") from None
+                if status != 429:
+                    raise refusal from None
+                continue
+            except self._errors.SerializationError:
+                reply = None
+            if not isinstance(reply, dict):
+                raise Unavailable(f"What answers at {self._places} is not OpenSearch.")
+            return reply
+        raise Unavailable(f"{refusal} It stayed busy; try again later.")
+
+    def attempt(
+        self, expected: Collection[int], method: str, path: str, body: Json | None = None, **options: object
+    ) -> Json | None:
+        """None if the request fails with one of the `expected` statuses."""
+        try:
+            return self.request(method, path, body, **options)
+        except Refused as refusal:
+            if refusal.status not in expected or "index_not_found_exception" in refusal.kinds:
+                raise
+            return None
+
+    def bulk(self, actions: Iterable[Action]) -> None:
+        """Returns once every action is on the disk of every live copy of its shard."""
+        batch: list[bytes] = []
+        size = 0
+        for action in actions:
+            verb = "delete" if action.document is None else "index"
+            lines = msgspec.json.encode({verb: {"_id": action.id, "routing": action.routing}}) + b"\n"
+            lines += b"" if action.document is None else action.document + b"\n"
+            if batch and size + len(lines) > BULK_BYTES:
+                self._send(batch)
+                batch, size = [], 0
+            batch.append(lines)
+            size += len(lines)
+        if batch:
+            self._send(batch)
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def _send(self, batch: list[bytes]) -> None:
+        """A bulk request succeeds even if its items fail, so each is checked, and only the rejected are repeated."""
+        wanted = "errors,items.*.status,items.*.error"
+        for _ in attempts():
+            reply = self.request(
+                "POST", f"/{self.index}/_bulk", b"".join(batch), require_alias=True, filter_path=wanted
+            )
+            outcomes = [outcome for item in reply["items"] for outcome in item.values()]
+            failed = [(lines, outcome) for lines, outcome in zip(batch, outcomes, strict=True) if "error" in outcome]
+            if not failed:
+                return
+            for _, outcome in failed:
+                refusal = Refused(outcome["status"], outcome["error"])
+                if refusal.status not in _BUSY:
+                    raise refusal
+            batch = [lines for lines, _ in failed]
+        raise Unavailable(f"{refusal} It stayed busy; try again later.")
+
+    def _why(self, error: Exception) -> str:
+        if isinstance(error, self._errors.SSLError):
+            return "failed the TLS handshake. Check the scheme, and name a private CA with ?ca_certs=FILE in the URL"
+        return "did not answer in time" if isinstance(error, self._errors.ConnectionTimeout) else "cannot be reached"
+
+
+def attempts() -> Iterator[None]:
+    """Yields at once, and then after ever longer pauses. They vary, so that clients do not return together."""
+    yield
+    for pause in _PAUSES:
+        time.sleep(pause * random.uniform(0.5, 1))
+        yield
+
+
+def _causes(error: object) -> Iterator[Json]:
+    if isinstance(error, dict):
+        if isinstance(error.get("type"), str):
+            yield error
+        for cause in (error.get("caused_by"), *error.get("root_cause", ())):
+            yield from _causes(cause)
+
+
+def _host(url: str) -> Json:
+    """No message here quotes the URL, whose password may be anywhere in one that is malformed."""
+    problem = VaultError(
+        "CHATVAULT_OPENSEARCH_URL: expected http(s)://[USER:PASSWORD@]HOST[:PORT], or several with commas between "
+        f"them. Percent-encode any of , / ? # @ in a password. The options after a ? are {', '.join(_TLS_OPTIONS)}."
+    )
+    try:
+        parts = urlsplit(url)
+        port, options = parts.port, dict(parse_qsl(parts.query, strict_parsing=True))
+    except ValueError:
+        raise problem from None
+    is_misplaced = "@" in parts.path + parts.query or parts.fragment
+    if parts.scheme not in ("http", "https") or not parts.hostname or is_misplaced or options.keys() - {*_TLS_OPTIONS}:
+        raise problem
+    is_secure = parts.scheme == "https"
+    host: Json = {"host": parts.hostname, "port": port or (443 if is_secure else 9200), "use_ssl": is_secure}
+    if parts.username is not None:
+        host["http_auth"] = unquote(parts.username), unquote(parts.password or "")
+    return host | options | {"url_prefix": parts.path.rstrip("/")}

@@ -1,0 +1,1 @@
+from clusters import cluster, opensearch_url, team_settings  # noqa: F401

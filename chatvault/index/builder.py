@@ -38,7 +38,7 @@ class SegmentBuilder:
     def __init__(self) -> None:
         self.entries: list[Entry] = []
         self._vocabulary = VocabularyWriter()
-        self._text = BlockWriter(block_size=16384)
+        self._text = BlockWriter(block_size=8192)
         self._details = BlockWriter(block_size=2048)
         self._encode = msgspec.msgpack.Encoder().encode
         self._runs: list[tuple[int, int, int]] = []  # owner, index of the first message, its number in this segment

@@ -16,7 +16,7 @@ def allowed_rows(table: Table, filters: Filters) -> tuple[Array, list[str]]:
     """A mask of rows, and a note if the filters leave none."""
     masks: dict[str, Array] = {}
     if filters.platform is not None:
-        masks["platform"] = np.array([platform == filters.platform for platform in table.texts("platform")], bool)
+        masks["platform"] = _among(table.texts("platform"), {filters.platform})
     if filters.title is not None:
         masks["title"] = _containing(table.texts("title"), filters.title)
     if filters.project is not None:
@@ -38,7 +38,12 @@ def allowed_rows(table: Table, filters: Filters) -> tuple[Array, list[str]]:
 def _containing(folded_texts: list[str], part: str) -> Array:
     # macOS writes an accent apart from its letter, and a keyboard does not.
     part = normalize("NFKC", part.casefold())
-    return np.array([part in (text if text.isascii() else normalize("NFKC", text)) for text in folded_texts], bool)
+    holding = {text for text in set(folded_texts) if part in (text if text.isascii() else normalize("NFKC", text))}
+    return _among(folded_texts, holding)
+
+
+def _among(texts: list[str], wanted: set[str]) -> Array:
+    return np.frombuffer(bytes(map(wanted.__contains__, texts)), bool)
 
 
 def filter_notes(names: list[str], unmatched: list[str], platforms: Iterable[str]) -> list[str]:

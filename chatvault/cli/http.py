@@ -4,6 +4,8 @@ import argparse
 from functools import partial
 from typing import TYPE_CHECKING, NoReturn
 
+from msgspec.structs import replace
+
 from chatvault.callers import OWNER, Caller
 from chatvault.cli.running import settings_of
 from chatvault.config import Settings
@@ -40,15 +42,18 @@ def _serve(options: argparse.Namespace) -> NoReturn:
 
     settings = settings_of(options)
     with hosting.listen(options.host, options.port) as listener:
+        if ":" not in options.host:  # an IPv6 address needs no permission
+            settings = replace(settings, allowed_hosts=(*settings.allowed_hosts, options.host))
         identify = _anyone_on_loopback(listener) if options.no_token else _identify(settings)
         from chatvault.server.sse import sse_routes
         from chatvault.server.streamable import streamable_routes
+        from chatvault.web.routes import page_routes
 
         def name_token(log: "Log") -> None:
             if not options.no_token and not settings.token:
                 log.event("token", file=tokens.token_file())
 
-        hosting.serve(settings, listener, identify, [streamable_routes, sse_routes], on_ready=name_token)
+        hosting.serve(settings, listener, identify, [streamable_routes, sse_routes, page_routes()], on_ready=name_token)
 
 
 def _identify(settings: Settings) -> "Identify":

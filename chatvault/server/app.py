@@ -57,6 +57,7 @@ class App:
             on_list_resource_templates=self._list_resource_templates,
             on_read_resource=self._read_resource,
         )
+        self.server.middleware.clear()  # the SDK's tracing, which costs time and would record errors' texts
 
     async def _list_tools(self, _context: object, _params: object) -> types.ListToolsResult:
         return await anyio.to_thread.run_sync(self._tools, abandon_on_cancel=True)

@@ -50,9 +50,9 @@ class _Places:
 
 
 class Guard:
-    def __init__(self, identify: Identify, calls: Calls, metrics: Metrics, log: Log, log_requests: bool) -> None:
+    def __init__(self, identify: Identify, calls: Calls, metrics: Metrics, log: Log) -> None:
         self._identify, self._calls, self._metrics = identify, calls, metrics
-        self._log, self._log_requests = log, log_requests
+        self._log = log
         self._hosts, self._bodies = Hosts(calls.settings.allowed_hosts), Bodies()
         self._requests, self._streams = _Places(MAX_REQUESTS, "requests"), _Places(MAX_STREAMS, "streams")
         self._strangers = _Places(_MAX_PUBLIC_REQUESTS, "requests without a token")
@@ -134,9 +134,8 @@ class Guard:
 
     def _record(self, visit: Visit, scope: Scope, seconds: float) -> None:
         self._metrics.count(visit, seconds)
-        is_probe = visit.status < 400 and visit.route in ("/healthz", "/metrics")  # these would drown the rest
-        if is_probe or not self._log_requests:
-            return
+        if visit.status < 400 and visit.route in ("/healthz", "/metrics"):
+            return  # probes would drown the rest
         self._log.event(
             "request",
             route=visit.route,

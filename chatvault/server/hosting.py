@@ -19,6 +19,7 @@ from chatvault import __version__
 from chatvault.config import Settings
 from chatvault.errors import VaultError, quoted
 from chatvault.server.calls import Calls
+from chatvault.server.connections import KEEP_ALIVE_SECONDS, Connection
 from chatvault.server.guard import Guard, Routes
 from chatvault.server.logs import Log
 from chatvault.server.metrics import Metrics
@@ -27,7 +28,6 @@ from chatvault.server.tokens import Identify
 # Routes that need setting up. The event is set when the server begins to stop, and a stream must then end.
 Part = Callable[[Calls, asyncio.Event], AbstractAsyncContextManager[Routes]]
 STOP_SECONDS = 30.0
-_KEEP_ALIVE_SECONDS = 75  # longer than a load balancer's, or it would send into connections that are closing
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -62,14 +62,20 @@ def serve(
     log_requests: bool = True,
 ) -> NoReturn:
     """Serve the parts, `/healthz` and `/metrics` until a signal comes, and then end the process."""
-    calls, log = Calls(settings), Log()
+    calls, log = Calls(settings), Log(only_trouble=not log_requests)
+    log.start()
     try:
         calls.open()  # bad settings stop the server here, and indexing starts before the first request
-        asyncio.run(_serve(calls, log, listener, identify, parts, on_ready, log_requests))
+        asyncio.run(_serve(calls, log, listener, identify, parts, on_ready))
+        log.event("stopped")
+    except VaultError:
+        raise
+    except Exception as error:
+        log.failure(error)
+        raise VaultError("the server failed, which is a bug in chatvault. Its log has the place.") from None
     finally:
         calls.close()
-    log.event("stopped")
-    log.stop()
+        log.stop()
     sys.stdout.flush()
     os._exit(0)  # indexing may still hold a thread
 
@@ -81,16 +87,14 @@ async def _serve(
     identify: Identify,
     parts: Sequence[Routes | Part],
     on_ready: Callable[[Log], None] | None,
-    log_requests: bool,
 ) -> None:
     metrics, stopping = Metrics(), asyncio.Event()
     metrics.dropped_lines.set_function(lambda: log.dropped)
-    guard = Guard(identify, calls, metrics, log, log_requests)
+    guard = Guard(identify, calls, metrics, log)
     guard.add(Routes(private=[Route("/metrics", metrics.page)], public=[Route("/healthz", _health)]))
     async with AsyncExitStack() as stack:
         for part in parts:
             guard.add(part if isinstance(part, Routes) else await stack.enter_async_context(part(calls, stopping)))
-        log.start()
         server = _Server(guard, stopping)
         server.stop_on_signals()
         log.event("listening", url=url_of(listener), version=__version__)
@@ -117,13 +121,14 @@ class _Server(uvicorn.Server):
     def __init__(self, guard: Guard, stopping: asyncio.Event) -> None:
         config = uvicorn.Config(
             guard,
+            http=Connection,
             lifespan="off",
             ws="none",
             log_config=None,
             access_log=False,
             proxy_headers=False,
             server_header=False,
-            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            timeout_keep_alive=KEEP_ALIVE_SECONDS,
         )
         super().__init__(config)
         self._stopping = stopping

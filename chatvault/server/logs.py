@@ -10,20 +10,24 @@ import os
 import queue
 import sys
 import threading
+import time
 import traceback
 from contextlib import suppress
 
 from chatvault.times import now_ms, to_iso
 
 _MAX_WAITING_LINES = 10_000
+_GATHER_SECONDS = 0.05
 _LAST_WRITE_SECONDS = 2.0
 
 
 class Log(logging.Handler):
     """Writes on a thread of its own, and drops lines sooner than let a full pipe stop the server."""
 
-    def __init__(self) -> None:
+    def __init__(self, only_trouble: bool = False) -> None:
         super().__init__(logging.WARNING)
+        self._only_trouble = only_trouble
+        self._output = os.dup(2)
         self.dropped = 0
         self._lines: queue.SimpleQueue[str | None] = queue.SimpleQueue()
         self._writer = threading.Thread(target=self._write, name="chatvault-log", daemon=True)
@@ -31,17 +35,25 @@ class Log(logging.Handler):
     def start(self) -> None:
         """From now on, whatever the process would print of a warning or an error comes here."""
         self._writer.start()
+        if not self._only_trouble:
+            # Worker processes and native code write to the descriptor, and a traceback there can quote a transcript.
+            reading, writing = os.pipe()
+            os.dup2(writing, 2)
+            os.close(writing)
+            threading.Thread(target=self._withhold, args=(reading,), name="chatvault-stderr", daemon=True).start()
         logging.basicConfig(handlers=[self], level=logging.WARNING, force=True)
         logging.captureWarnings(True)
-        sys.excepthook = lambda _kind, error, _trace: self.failure(error)
         threading.excepthook = lambda event: self.failure(event.exc_value)
         sys.unraisablehook = lambda event: self.failure(event.exc_value)
 
     def stop(self) -> None:
         self._lines.put(None)
         self._writer.join(_LAST_WRITE_SECONDS)
+        os.dup2(self._output, 2)
 
     def event(self, name: str, level: str = "info", **fields: object) -> None:
+        if self._only_trouble and level == "info":
+            return
         if self._lines.qsize() >= _MAX_WAITING_LINES:
             self.dropped += 1
             return
@@ -56,12 +68,20 @@ class Log(logging.Handler):
         place = _place(record.pathname, record.lineno, record.funcName)
         self.event("report", record.levelname.lower(), logger=record.name, place=place, errors=errors)
 
+    def _withhold(self, pipe: int) -> None:
+        while text := os.read(pipe, 1 << 16):
+            self.event("withheld", "warning", bytes=len(text))
+
     def _write(self) -> None:
-        while (line := self._lines.get()) is not None:
-            rest = line.encode()
+        lines: list[str | None] = []
+        while None not in lines:
+            lines = [self._lines.get()]
+            time.sleep(_GATHER_SECONDS)  # waking for each line would take the interpreter from a search each time
+            lines += [self._lines.get() for _ in range(self._lines.qsize())]
+            rest = "".join(filter(None, lines)).encode()
             with suppress(OSError):
-                while rest:  # not through sys.stderr, whose lock a blocked write would keep at exit
-                    rest = rest[os.write(2, rest) :]
+                while rest:
+                    rest = rest[os.write(self._output, rest) :]
 
 
 def _outline(error: BaseException | None) -> list[dict[str, object]]:

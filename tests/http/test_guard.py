@@ -1,10 +1,11 @@
 import json
+import socket
 import sys
 
 import pytest
 from histories import chatvault
 from http_server import PING, TOKEN, Reply, Stream, call_of
-from mcp_client import wait_for
+from mcp_client import TIMEOUT, wait_for
 
 PRIVATE = [("POST", "/mcp"), ("POST", "/mcp/"), ("GET", "/sse"), ("POST", "/messages/"), ("GET", "/metrics")]
 
@@ -35,6 +36,13 @@ def test_which_hosts_and_origins_pass(shared):
 
 def test_health_needs_no_token(shared):
     assert shared.request("GET", "/healthz", Authorization=None).json == {"status": "ok"}
+
+
+def test_the_page_is_public_and_its_data_is_not(shared):
+    assert shared.request("GET", "/", Authorization=None).headers.get_content_type() == "text/html"
+    assert shared.post({"query": "naxos"}, "/api/search", Authorization=None).status == 401
+    assert "ferry" in shared.post({"query": "naxos"}, "/api/search").text
+    assert shared.post(" " * 5000, "/ticket", Authorization=None).status == 413
 
 
 def test_a_post_that_a_form_could_send_is_refused(shared):
@@ -112,6 +120,18 @@ def test_a_session_s_open_requests_are_bounded_and_a_cancelled_one_makes_room(sh
         (shared.folder / name).unlink()
 
 
+def test_connections_are_bounded_and_one_that_never_asks_is_closed(listen):
+    bounds = "from chatvault.server import connections as c; c.MAX_CONNECTIONS, c.KEEP_ALIVE_SECONDS = 2, 2"
+    server = listen(prelude=bounds)
+    stream, address = Stream(server), ("127.0.0.1", server.port)
+    with socket.create_connection(address, TIMEOUT) as slow, socket.create_connection(address, TIMEOUT) as extra:
+        slow.sendall(b"GET /heal")
+        assert b"already has 2 open connections" in extra.recv(1000)
+        assert slow.recv(1000) == b""
+    wait_for(lambda: stream.post(PING).status == 202)
+    assert stream.read()["id"] == 1
+
+
 def test_a_token_is_made_once_kept_private_and_never_logged(listen, home):
     first = listen(token=None, prelude="from chatvault.server import bodies; bodies.MAX_SECONDS = 0.2")
     file = home / ".chatvault" / "token"
@@ -141,6 +161,12 @@ def test_the_token_cannot_be_turned_off_beyond_loopback():
     done = chatvault("serve", "--host", "0.0.0.0", "--port", "0", "--no-token")
     assert done.returncode == 2
     assert "only on loopback" in done.stderr
+
+
+def test_a_bad_setting_is_named():
+    done = chatvault("serve", "--port", "0", env={"CHATVAULT_ALLOWED_HOSTS": "https://vault.example"})
+    assert done.returncode == 1
+    assert done.stderr.startswith("chatvault: allowed_hosts: expected names")
 
 
 def test_a_port_in_use_is_named(shared):

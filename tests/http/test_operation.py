@@ -12,11 +12,12 @@ from mcp_client import TIMEOUT, draft, wait_for
 
 needs_signals = pytest.mark.skipif(sys.platform == "win32", reason="a process cannot be asked to stop")
 _FAULTY = """
-import logging, threading, warnings
+import logging, subprocess, sys, threading, warnings
 from chatvault.tools import saving
 def fail(folder, text):
     logging.getLogger("library").error(f"cannot take {text}")
     warnings.warn(text)
+    subprocess.run([sys.executable, "-S", "-c", text])
     thread = threading.Thread(target=int, args=[text])
     thread.start()
     thread.join()
@@ -62,6 +63,7 @@ def test_logs_and_metrics_hold_nothing_that_a_client_sent(listen):
     errors = reports["chatvault.server.app"]["errors"]
     assert [error["type"] for error in errors] == ["KeyError", "ValueError"]
     assert errors[0]["stack"][-1].endswith(" fail")
+    assert server.events("withheld")
     assert server.events("failure")[0]["errors"][0]["type"] == "ValueError"
 
 
@@ -102,7 +104,7 @@ def test_a_stop_gives_up_on_a_call_that_never_ends(listen):
 def test_a_log_that_nobody_reads_does_not_stop_the_server(listen, tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     prelude = f"""
-import os
+import logging, os
 from chatvault.server import logs
 logs._MAX_WAITING_LINES, logs._LAST_WRITE_SECONDS = 5, 0.1
 from chatvault.tools import saving
@@ -110,7 +112,7 @@ def block(folder, text, add=saving.add_memory):
     pipe = os.open({str(pipe)!r}, os.O_RDWR | os.O_NONBLOCK)
     os.write(pipe, bytes(1 << 22))
     os.set_blocking(pipe, True)
-    os.dup2(pipe, 2)
+    os.dup2(pipe, logging.root.handlers[0]._output)
     return add(folder, text)
 saving.add_memory = block
 """

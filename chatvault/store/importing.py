@@ -15,10 +15,11 @@ from chatvault.model import Conversation
 from chatvault.sources.corpus import CorpusSource
 from chatvault.sources.corpus.document import MAX_FILE_BYTES, Document
 from chatvault.sources.timestamps import parse_time
-from chatvault.store.files import locked_folder, write_file
+from chatvault.store.files import locked_folder, sync_folder, write_file
 from chatvault.store.forgotten import Gate
 from chatvault.store.holders import holders_among, ids_in, own_paths, written_fields
 from chatvault.store.json_text import to_json
+from chatvault.store.masks import unmasked_fields
 from chatvault.store.weaving import Fields, interleave, share_a_message, weave
 from chatvault.times import now_ms, to_iso
 
@@ -66,6 +67,9 @@ class Importer:
         self._paths: defaultdict[str, list[str]] = defaultdict(list)
         for path, held in ids_in(sorted(CorpusSource(folder).find().files)).items():
             self._paths[held].append(path)
+        if self._paths:  # a killed import may have left a file unsynced, which this one will call unchanged
+            with suppress(OSError):
+                sync_folder(folder)
 
     def add(self, arrival: Arrival) -> Change:
         """Raises `Unreadable` if this conversation cannot be stored, and `VaultError` if none can.
@@ -171,6 +175,8 @@ def _contents(arrival: Arrival, digest: str, stored: _Stored | None) -> bytes | 
 
 def _merged(arrival: Arrival, stored: Fields, is_newer: bool) -> Fields:
     given = {name: value for name, value in arrival.fields.items() if name not in ("id", "updatedAt", "imported")}
+    if arrival.format == OWN_FORMAT:
+        given = unmasked_fields(given, stored)
     ours, theirs = given["messages"], stored["messages"]
     if arrival.format == OWN_FORMAT and ours and theirs and not share_a_message(ours, theirs):
         raise Unreadable("a different conversation in the corpus has this id; change the id in one of them")

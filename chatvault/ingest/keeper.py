@@ -7,7 +7,8 @@ sweep in the background when the last is half that old, and waits for one when t
 import math
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from time import perf_counter  # on Windows, `monotonic` is too coarse to tell whether a sweep began after a request
 from typing import NamedTuple
 
@@ -15,15 +16,16 @@ import msgspec
 
 from chatvault.errors import CacheDamaged, VaultError
 from chatvault.index.cache import Cache
-from chatvault.index.entries import Column
+from chatvault.index.entries import Column, Flag
 from chatvault.index.merging import choose_merge
 from chatvault.index.snapshot import Snapshot
 from chatvault.index.state import State
-from chatvault.ingest.ledger import Ledger
+from chatvault.ingest.ledger import Access, Ledger
 from chatvault.ingest.planning import Survey, make_plan, source_of
-from chatvault.ingest.updating import Updater
+from chatvault.ingest.updating import STALL_SECONDS, Updater
 from chatvault.sources.base import Source
 from chatvault.sources.chosen import Sources
+from chatvault.store.forgotten import Gate
 
 FRESH_SECONDS = 1.0
 _CLOSED = "The vault is closed."
@@ -32,6 +34,7 @@ _NEVER = -math.inf
 _ALL_BUT_CHANGES = 0.99
 _ACTIVE_FILES = 16
 _PUBLISH_SECONDS = 3.0
+_FINISH_AGAIN_SECONDS = 60.0
 # So few files are swept faster than a thread could be told to do it later.
 _ALWAYS_SWEEP_FILES = 100
 
@@ -61,10 +64,15 @@ class Keeper:
         on_progress: Callable[[float], None] | None = None,
     ) -> None:
         """A request waits for a sweep until `patience` seconds after its start; with None, until it is done."""
-        self.sources = sources
-        identity = msgspec.msgpack.encode([(name, os.fsencode(root)) for name, root in sources.defaults])
+        self.sources, self.gate = sources, Gate.of(sources.settings)
+        # Processes that exclude different projects would undo each other's work in one folder.
+        places = [*sources.defaults, *(("excluded", folder) for folder in self.gate.excluded)]
+        identity = msgspec.msgpack.encode([(name, os.fsencode(root)) for name, root in places])
         self.cache = Cache(cache_dir, identity) if cache_dir else None
-        self._ledger = Ledger(self.cache)
+        self.finish_forgetting: Callable[[], object] | None = None  # run in the background while any is unfinished
+        self._finish_at = _NEVER
+        self._ledger = Ledger(self.cache, self.gate)
+        self._releases = 0  # the ledger's, when the last complete sweep began
         self._updater = Updater(self._ledger, sources, on_progress)
         self._patience = patience
         self._guard = threading.Lock()
@@ -91,6 +99,8 @@ class Keeper:
             with self._ledger.mutex:
                 if not self._check_files(active=refresh and self._swept_at < asked):
                     not_before = asked
+                if refresh and self._releases != self._ledger.releases:
+                    not_before = perf_counter()
                 coverage = self._updater.coverage
                 if coverage is not None and self._sweep:
                     not_before = max(not_before, self._sweep.started)
@@ -114,6 +124,30 @@ class Keeper:
             if self._ledger.is_unpublished:
                 self._updater.stopped.wait(0.02)
         return not self._ledger.is_unpublished
+
+    @contextmanager
+    def scrubbed(self) -> Iterator[tuple[Snapshot, str | None, bool]]:
+        """Take the writer lock and rewrite the segments that hold forgotten text.
+
+        Yields the result; its manifest, if it is published; and False if a stalled process has the lock.
+        """
+        ledger, cache = self._ledger, self.cache
+        heartbeat, heard = None, perf_counter()
+        while not self._updater.stopped.is_set():
+            with ledger.access() as access:
+                if access is not Access.BUSY:
+                    ledger.scrub()
+                    with ledger.mutex:
+                        manifest = cache.current if cache and not ledger.is_unpublished else None
+                        yield ledger.state.snapshot, manifest, True
+                    return
+            if cache and heartbeat != (heartbeat := cache.heartbeat()):
+                heard = perf_counter()
+            if perf_counter() - heard > STALL_SECONDS:
+                yield ledger.state.snapshot, None, False
+                return
+            self._updater.stopped.wait(0.05)
+        raise VaultError(_CLOSED)
 
     def warm_up(self) -> None:
         self._start_sweep()
@@ -145,6 +179,7 @@ class Keeper:
     def _check_files(self, active: bool) -> bool:
         """Take in own saves, and changes to the `active` files. False if those are too large to do here."""
         self._ledger.check()
+        self._ledger.obey()
         written = {path: source for path, (source, _) in self._written.items()}
         files = (self._active if active else {}) | written
         complete = not files or self._updater.check(Survey((), files), written)
@@ -201,8 +236,10 @@ class Keeper:
     def _update(self, sweep: _Sweep) -> None:
         heals = self.heals
         try:
+            self._drop_unfiltered_caches()
             with self._ledger.mutex:
                 self._ledger.open()
+                releases = self._ledger.releases
             # What one round reads may name a project that holds files of its own.
             snapshot, swept = None, None
             while snapshot is not (snapshot := self._ledger.state.snapshot):
@@ -217,26 +254,49 @@ class Keeper:
             table = self._ledger.state.snapshot.table
             if len(table) > _ALWAYS_SWEEP_FILES:
                 newest = (-table[Column.MTIME]).argpartition(_ACTIVE_FILES)[:_ACTIVE_FILES]
-                self._active = {entry.path: source_of(entry) for entry in map(table.entry, newest.tolist())}
+                entries = map(table.entry, newest[~table.flagged(Flag.HELD_BACK)[newest]].tolist())
+                self._active = {entry.path: source_of(entry) for entry in entries}
             self._written = {path: save for path, save in self._written.items() if save[1] >= sweep.started}
-            self._swept_at = sweep.started
+            self._swept_at, self._releases = sweep.started, releases
+
+    def _drop_unfiltered_caches(self) -> None:
+        """When projects are newly excluded, the indexes made before may hold them."""
+        if self.gate.excluded and self.cache and not os.path.isdir(self.cache.folder):
+            from chatvault.index.folders import empty_folder, index_folders
+
+            with suppress(OSError):
+                for folder in set(index_folders(os.path.dirname(self.cache.folder))) - {self.cache.folder}:
+                    empty_folder(folder)
 
     def _start_merging(self) -> None:
-        snapshot = self._ledger.state.snapshot
+        state, is_indexing = self._ledger.state, self._updater.coverage is not None
+        snapshot = state.snapshot
+        must_finish = self._is_finishing_due() and not is_indexing
         with self._guard:
-            if snapshot is self._merge_checked or self._updater.coverage is not None:
+            if not (state.stained or must_finish) and (snapshot is self._merge_checked or is_indexing):
                 return
             if self._merger and self._merger.is_alive():
                 return
             self._merge_checked = snapshot
-            if choose_merge(snapshot):
-                self._merger = threading.Thread(target=self._run_merges, name="chatvault-merge", daemon=True)
+            if must_finish or choose_merge(snapshot, state.stained):
+                self._merger = threading.Thread(
+                    target=self._run_merges, args=(must_finish,), name="chatvault-merge", daemon=True
+                )
                 self._merger.start()
 
-    def _run_merges(self) -> None:
+    def _is_finishing_due(self) -> bool:
+        return self._ledger.is_forgetting and perf_counter() >= self._finish_at
+
+    def _run_merges(self, must_finish: bool) -> None:
         heals = self.heals
         try:
+            if must_finish:
+                self._finish_at = perf_counter() + _FINISH_AGAIN_SECONDS
+                if self.finish_forgetting:
+                    self.finish_forgetting()
             while not self._updater.stopped.is_set() and self._ledger.merge():
                 pass
         except CacheDamaged:
             self.heal(heals)
+        except VaultError:
+            pass  # the vault is closed, or the forget list is broken, which the next request will say

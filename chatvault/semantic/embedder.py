@@ -14,6 +14,7 @@ from chatvault.semantic.encoder import Encoder
 from chatvault.semantic.model import model_in
 from chatvault.semantic.packs import Pack
 from chatvault.semantic.shelf import Shelf
+from chatvault.store.forgotten import Gate
 
 # So few pieces are worth waiting for, and not worth leaving to another process.
 FEW_PIECES = 100
@@ -32,6 +33,7 @@ class Job(NamedTuple):
 class Embedder:
     def __init__(self, model_folder: str, index_folder: str | None) -> None:
         self.model_folder, self._index_folder = model_folder, index_folder
+        self._gate = Gate()
         self._shelf: Shelf | None = None
         self._encoder: Encoder | None = None
         self._atlas: Atlas | None = None
@@ -72,7 +74,7 @@ class Embedder:
             thread.join(_POLL_SECONDS)
             self._raise_failure()
             atlas = self._current(job.snapshot)
-            if not len(atlas.missing):
+            if not len(atlas.missing) or self._is_outdated(job.snapshot):
                 thread.join(_POLL_SECONDS)
                 self._ignores_lock = False
                 return
@@ -136,12 +138,14 @@ class Embedder:
                 self._failure = error
 
     def _work(self, job: Job) -> None:
-        if not len(self._tidy(job).missing):
+        if self._is_outdated(job.snapshot) or not len(self._tidy(job).missing):
             return
         with self._open_shelf().try_lock() as is_free:
             while not self._stopped.is_set():
                 with self._guard:
                     job, self._next = self._next or job, None
+                if self._is_outdated(job.snapshot):
+                    return
                 atlas = self._tidy(job)
                 if not len(atlas.missing) or not (is_free or self._ignores_lock or len(atlas.missing) <= FEW_PIECES):
                     return
@@ -155,7 +159,8 @@ class Embedder:
             if self._stopped.is_set() or monotonic() > deadline:
                 break
         with self._shelf_guard:
-            self._open_shelf().add(Pack.of(vectors))
+            if not self._is_outdated(atlas.snapshot):
+                self._open_shelf().add(Pack.of(vectors))
 
     def _tidy(self, job: Job) -> Atlas:
         """Drop the vectors whose text is gone, and keep the packs few."""
@@ -165,15 +170,17 @@ class Embedder:
             if self._needs_pruning(job):
                 self._pruned = job.snapshot
                 shelf.drop_pieces_except(job.snapshot.segments)
-                for name, used in atlas.in_use().items():
-                    if not used.all():
-                        shelf.add(atlas.packs[name].where(used), replacing={name})
+                shelf.keep_only(atlas.in_use())
                 if not len(atlas.missing):
                     shelf.drop_other_models()
             small = {name: pack for name, pack in shelf.packs.items() if len(pack.keys) < _FULL_PACK}
             if len(small) > _MAX_SMALL_PACKS:
                 shelf.add(Pack.merged(list(small.values())), replacing=set(small))
             return self._current(job.snapshot)
+
+    def _is_outdated(self, snapshot: Snapshot) -> bool:
+        """Whether it may show text that has been forgotten since. The next request brings a newer one."""
+        return snapshot.obeys != self._gate.barrier().forgotten.digest
 
     def _needs_pruning(self, job: Job) -> bool:
         return job.is_whole and job.snapshot is not self._pruned

@@ -5,12 +5,13 @@ import re
 
 from msgspec import Struct
 
-from chatvault.errors import Unreadable, VaultError
+from chatvault.errors import Unreadable, VaultError, quoted
 from chatvault.sources.corpus.document import MAX_FILE_BYTES, Document, decode_document
 from chatvault.sources.corpus.fingerprint import fingerprint_of
 from chatvault.sources.timestamps import LATEST
 from chatvault.store.drafts import Draft, DraftImage, DraftMessage, checked
 from chatvault.store.files import locked_folder, write_file
+from chatvault.store.forgotten import ForgetList, Gate
 from chatvault.store.holders import (
     Holder,
     all_holders,
@@ -54,7 +55,13 @@ def save_conversation(folder: str, draft: Draft, known: Known) -> Saved:
     draft = checked(draft)
     unindexed = ids_in(known.unindexed)  # before the lock, since a first start may leave many
     with locked_folder(folder):
-        conversation_id = draft.id or _next_id(folder, known.last_number, list(unindexed.values()))
+        forgotten = Gate().barrier().forgotten  # under the lock, which forgetting takes after it writes the list
+        if entry := forgotten.entry_for(draft.id):
+            raise VaultError(
+                f"id: {quoted(draft.id)} was forgotten, so nothing was saved. Leave out the id to get a new one. "
+                f"The owner can allow it again with `chatvault forget --undo {entry.number}`."
+            )
+        conversation_id = draft.id or _next_id(folder, known.last_number, list(unindexed.values()), forgotten)
         used, free = own_paths(folder, conversation_id)
         suspects = [known.path] if known.path and draft.id else []
         suspects += [path for path, held in unindexed.items() if held == conversation_id]
@@ -71,10 +78,10 @@ def save_conversation(folder: str, draft: Draft, known: Known) -> Saved:
     return Saved(conversation_id, fingerprint, path)
 
 
-def _next_id(folder: str, last_number: int, other_ids: list[str]) -> str:
+def _next_id(folder: str, last_number: int, other_ids: list[str], forgotten: ForgetList) -> str:
     numbers = [int(numbered[1]) for other in other_ids if (numbered := _NUMBERED_ID.fullmatch(other))]
     number = max([last_number, *numbers]) + 1
-    while os.path.lexists(own_path(folder, f"chatvault:{number}")):
+    while os.path.lexists(own_path(folder, f"chatvault:{number}")) or forgotten.entry_for(f"chatvault:{number}"):
         number += 1
     return f"chatvault:{number}"
 

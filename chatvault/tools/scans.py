@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from chatvault.errors import VaultError, quoted
 from chatvault.search.inventory import Inventory
+from chatvault.store.forgotten import Gate
 from chatvault.tools.replies import Corpus
 
 KEPT_SCANS = 8
@@ -21,8 +22,8 @@ class Scan(NamedTuple):
     corpus: Corpus
     notes: list[str]
 
-    def cursor(self, position: int) -> str:
-        return f"{self.name}.{self.inventory.digest}.{position}"
+    def cursor(self, number: int) -> str:
+        return f"{self.name}.{self.inventory.digest}.{self.inventory.position_of(number)}"
 
 
 class Scans:
@@ -31,6 +32,7 @@ class Scans:
         self._outlive_process = outlive_process
         self._scans: OrderedDict[str, Scan] = OrderedDict()
         self._lock = threading.Lock()
+        self._gate = Gate()
 
     def start(self, inventory: Inventory, corpus: Corpus, notes: list[str]) -> Scan:
         scan = Scan(os.urandom(4).hex(), inventory, corpus, notes)
@@ -48,9 +50,24 @@ class Scans:
                     self._scans.move_to_end(name)
             if scan is None and self._outlive_process:
                 scan = start_anew()._replace(name=name)
-            if scan and scan.inventory.digest == digest and position < len(scan.inventory):
-                return scan, position
+            if scan and scan.inventory.digest == digest and position < scan.inventory.first_length:
+                if scan.inventory.obeys != self._gate.barrier().forgotten.digest:
+                    scan = self._narrow(scan, start_anew)
+                return scan, scan.inventory.number_at(position)
         raise VaultError(
             f"cursor: expected a scan's nextCursor, got the unknown or expired {quoted(cursor)}. "
             "Start a new scan by calling conversation_inventory without a cursor."
         )
+
+    def _narrow(self, scan: Scan, start_anew: Callable[[], Scan]) -> Scan:
+        with self._lock:
+            self._scans.pop(scan.name, None)  # so that the new one evicts nobody
+        try:
+            current = start_anew()
+            with self._lock:
+                self._scans.pop(current.name, None)
+            scan = current._replace(name=scan.name, inventory=scan.inventory.narrowed(current.inventory))
+        finally:
+            with self._lock:
+                self._scans[scan.name] = scan
+        return scan

@@ -2,7 +2,7 @@ import os
 import threading
 
 import pytest
-from histories import log_bytes, user, write_conversation, write_log
+from histories import chatvault, log_bytes, user, write_conversation, write_log
 
 from chatvault.semantic import embedder
 from chatvault.semantic.encoder import Encoder
@@ -161,3 +161,15 @@ def test_a_suspended_lock_holder_is_not_awaited_forever(open_vault, corpus, monk
     with Shelf(vault.corpus_status()["index"]["cacheDir"], "any").try_lock():
         vault.refresh()
     assert vault.corpus_status()["semantic"]["complete"]
+
+
+def test_forgetting_drops_its_vectors_at_once_and_keeps_the_rest(open_vault, corpus, cache, encoded):
+    write_conversation(corpus, "dog", "Our puppy is fine")
+    write_conversation(corpus, "car", "My sedan broke today")
+    vault = open_vault()
+    assert stored_vectors(cache) == 2
+    places = ["--corpus-dir", corpus, "--cache-dir", cache, "--sources", "claude-code"]
+    assert chatvault("forget", "dog", "--yes", *places).returncode == 0
+    assert stored_vectors(cache) == 1
+    assert (found(vault, "hound"), found(vault, "automobile")) == ([], ["car"])
+    assert encoded.count("My sedan broke today") == 1

@@ -1,0 +1,173 @@
+"""`chatvault forget`."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+
+from chatvault.cli.rendering import local_time, plural
+from chatvault.cli.running import settings_of
+from chatvault.cli.terminal import ProgressBar, one_line, safe, styled, warn
+from chatvault.config import Settings
+from chatvault.errors import CacheDamaged, UsageError, VaultError, quoted
+from chatvault.forgetting import removing
+from chatvault.forgetting.choosing import Choice, Chooser
+from chatvault.forgetting.preview import Listed, Preview, preview
+from chatvault.ingest.keeper import Keeper
+from chatvault.sources.chosen import Sources
+from chatvault.store.forget_list import remove_entry
+from chatvault.store.forgotten import Gate
+from chatvault.times import to_iso
+from chatvault.tools.periods import Filtered
+
+_SHOWN = 20
+_SHOWN_OTHERS = 5
+_TITLE_CHARS = 80
+
+
+def define(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("ids", nargs="*", metavar="ID", help="an id, a session id, or a unique prefix of either")
+    what = parser.add_mutually_exclusive_group()
+    what.add_argument("--project", metavar="P", help="all so far of this folder, or of the one project with this name")
+    what.add_argument("--before", metavar="DATE", help="all that was last updated before this ISO 8601 date")
+    what.add_argument("--list", action="store_true", help="show the entries of the forget list")
+    what.add_argument("--undo", type=int, metavar="N", help="take entry N off the list; what was deleted stays so")
+    parser.add_argument("-y", "--yes", action="store_true", help="do not ask")
+    parser.set_defaults(run=_run)
+
+
+def _run(options: argparse.Namespace) -> int:
+    has_flag = options.list or any(value is not None for value in (options.project, options.before, options.undo))
+    if bool(options.ids) == has_flag:
+        raise UsageError("forget: expected either ids, or one of --project, --before, --list and --undo")
+    settings = settings_of(options)
+    if options.list:
+        _show_list(settings)
+        return 0
+    settings.require_writable("forget")
+    if options.undo is not None:
+        remove_entry(Gate().file, options.undo)
+        print(f"Entry {options.undo} is off the list. What its sources still hold will be indexed again.")
+        return 0
+    bar = ProgressBar()
+    keeper = Keeper(Sources(settings), settings.cache_dir, on_progress=bar.update)
+    try:
+        return _forget(keeper, options, bar)
+    finally:
+        bar.close()
+        keeper.close(finish_merging=False)
+
+
+def _forget(keeper: Keeper, options: argparse.Namespace, bar: ProgressBar) -> int:
+    failures = []
+    if removing.unfinished(keeper) and not (failures := removing.finish(keeper)):
+        print("Finished an earlier forget, which was cut off.")
+    heals = keeper.heals
+    try:
+        choice, seen, notes = _look(keeper, options)
+    except CacheDamaged:
+        keeper.heal(heals)
+        choice, seen, notes = _look(keeper, options)
+    bar.close()
+    if choice:
+        _show_preview(choice, seen)
+    sys.stdout.flush()
+    for note in notes:
+        warn(f"note: {note}")
+    if not choice:
+        print("There is nothing to forget.")
+    elif options.yes or _agrees():
+        entry = removing.forget(keeper, choice)
+        failures = removing.finish(keeper)
+        done = "Hidden from all results" if failures else "Forgotten"
+        print(f"{done}. This is entry {entry.number} of the forget list.", flush=True)
+    else:
+        print("Nothing was forgotten.")
+        return 1
+    if failures:
+        raise VaultError("\n".join([*failures, "chatvault will try again whenever it runs, and so does this command."]))
+    return 0
+
+
+def _look(keeper: Keeper, options: argparse.Namespace) -> tuple[Choice, Preview, list[str]]:
+    before = None if options.before is None else _start_of(options.before)
+    chooser = Chooser(keeper)
+    if before is not None:
+        choice = chooser.before(before)
+    else:
+        choice = chooser.named(options.ids) if options.project is None else chooser.project(options.project)
+    return choice, preview(chooser.snapshot, choice), chooser.notes
+
+
+def _start_of(date: str) -> int:
+    with suppress(VaultError):
+        if (start := Filtered(date_from=date).filters().since) is not None:
+            return start
+    raise UsageError(f"--before: expected an ISO 8601 date such as 2026-10-01, got {quoted(date)}")
+
+
+def _agrees() -> bool:
+    if not (sys.stdin and sys.stdin.isatty()):
+        raise VaultError("Nothing was forgotten: there is no terminal to ask on. Add --yes to go ahead.")
+    print("Forget? [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
+def _show_preview(choice: Choice, seen: Preview) -> None:
+    ids = {listed.id for listed in seen.conversations}
+    sessions = [listed for listed in seen.conversations if listed.parent_id not in ids]
+    subagents = len(ids) - len(sessions)
+    heading = f"To forget: {plural(len(sessions), 'conversation')}"
+    _section(heading + (f", with {plural(subagents, 'subagent')}" if subagents else ""), _lines(sessions), _SHOWN)
+    if choice.folders:
+        _section(
+            f"All else that began in or below {one_line(choice.folders[0])} until now goes too, in any source. "
+            "Later sessions are kept, unless you add the folder to exclude_projects in ~/.chatvault/config.toml."
+        )
+    if choice.days:
+        _section(
+            f"history.jsonl does not say which session its older prompts are from, so the project's prompts of "
+            f"{plural(len(choice.days), 'whole day')} go too."
+        )
+    if files := seen.corpus_files:
+        _section(f"Deleted for good: {plural(len(files), 'corpus file')}", files)
+    if files := seen.recorder_files:
+        _section("Hidden, with all later records, but not deleted", files)
+    if seen.transcripts:
+        _section(f"Hidden, but not deleted: {plural(seen.transcripts, 'transcript')} in other programs' files.")
+    if seen.forks:
+        _section("These forks or copies repeat some of the text, and stay unless you name them", _lines(seen.forks))
+    if seen.summarisers:
+        heading = "These hold a one-line summary of it, which leaves the index but stays in their archived bytes"
+        _section(heading, _lines(seen.summarisers))
+
+
+def _section(heading: str, lines: Sequence[str] = (), shown: int = _SHOWN_OTHERS) -> None:
+    print(styled(heading + ":", "bold") if lines else safe(heading))
+    for line in lines[:shown]:
+        print(f"  {safe(one_line(line))}")
+    if len(lines) > shown:
+        print(f"  and {len(lines) - shown:,} more")
+
+
+def _lines(conversations: list[Listed]) -> list[str]:
+    return [
+        f"{own.id} · {own.title[:_TITLE_CHARS]} · {local_time(to_iso(own.updated_at))} · "
+        + plural(own.message_count, "message")
+        for own in conversations
+    ]
+
+
+def _show_list(settings: Settings) -> None:
+    gate = Gate()
+    entries = gate.barrier().forgotten.entries
+    lines = [
+        f"{entry.number}: {local_time(to_iso(entry.at))} · {plural(len(entry.ids), 'id')}"
+        + (" · a project" if entry.projects else "")
+        + (" · not yet removed everywhere" if entry.unfinished else "")
+        for entry in entries
+    ]
+    count = plural(len(entries), "entry", "entries")
+    _section(f"{count} in {gate.file}" if entries else "Nothing is forgotten.", lines, len(lines))
+    if excluded := settings.exclude_projects:
+        _section("Excluded projects", excluded, len(excluded))

@@ -1,0 +1,1 @@
+"""Forgetting, in three steps that stand alone: `choosing`, `preview` and `removing`."""

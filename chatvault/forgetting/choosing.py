@@ -1,0 +1,166 @@
+"""Turns what a person asked to forget into the conversations that go. It changes nothing."""
+
+import os
+import re
+from collections.abc import Iterable
+
+import numpy as np
+from msgspec import Struct
+
+from chatvault.errors import VaultError, quoted
+from chatvault.fingerprints import TEXT_BITS
+from chatvault.index.arrays import Array
+from chatvault.index.entries import Column, Flag, key_for
+from chatvault.index.segment import TITLE_INDEX
+from chatvault.index.snapshot import Snapshot
+from chatvault.ingest.keeper import Keeper
+from chatvault.model import Conversation
+from chatvault.search.view import View
+from chatvault.sources.claude_code.prompt_history import PromptHistory
+from chatvault.sources.claude_code.state import PLATFORM as CLAUDE_CODE
+from chatvault.sources.formats import FORMATS
+from chatvault.store.forgotten import enclosing_folders, hashed_folder
+from chatvault.times import now_ms
+from chatvault.tools.health import standing_notes
+
+_LISTED_PROJECTS = 8
+
+
+class Choice(Struct):
+    at: int
+    rows: list[int]  # of the chooser's snapshot: every file that has one of the ids
+    ids: list[str]
+    days: list[str]  # those of the ids that stand for a day of prompts in `history.jsonl`
+    records: list[int]  # whose summaries in other files go too
+    folders: list[str] = []  # the names of a project, of which all goes that began before `at`
+
+    def __bool__(self) -> bool:
+        return bool(self.ids or self.folders)
+
+
+class Chooser:
+    def __init__(self, keeper: Keeper) -> None:
+        self._at = now_ms()  # before the sweep, so that whatever began earlier is seen
+        standing = keeper.standing()
+        self.snapshot, self._table = standing.snapshot, standing.snapshot.table
+        self._view, self._keeper = View(self.snapshot), keeper
+        self._barrier = keeper.gate.barrier()
+        self.notes = standing_notes(standing, self._view)
+
+    def named(self, ids: Iterable[str]) -> Choice:
+        """Each is an id, a bare session id, or a unique prefix of either."""
+        rows = []
+        for given in ids:
+            # Or a repeated command would take the next conversation whose id begins like this one.
+            if self._view.find(given) is None and (number := self._entry_number(given)):
+                self.notes.append(f"{quoted(given)} is already forgotten, by entry {number} of the list.")
+            elif not given.strip():
+                raise VaultError("Expected a conversation's id, got an empty one.")
+            else:
+                rows.append(self._view.resolve(given))
+        return self._with_kin(rows)
+
+    def before(self, time: int) -> Choice:
+        shown = self._table.visible | self._table.documents
+        # A subagent ends before its session does, and stays as long as that.
+        is_part = np.isin(self._table[Column.PARENT_KEY], self._table[Column.ID_KEY][shown])
+        return self._with_kin((shown & ~is_part & (self._table[Column.UPDATED_AT] < time)).nonzero()[0].tolist())
+
+    def project(self, given: str) -> Choice:
+        """A folder, or a part of the path of one project."""
+        if not given.strip() or "\0" in given:
+            raise VaultError(f"--project: expected a folder or a project's name, got {quoted(given)}")
+        folders = self._folders_meant(given)
+        wanted = set(map(hashed_folder, folders))
+        inside = {folder for folder in self._table.folders if wanted & enclosing_folders(folder)}
+        rows = [row for row, both in enumerate(self._table.texts("folder")) if inside.intersection(both.split("\n"))]
+        choice = self._with_kin(rows)
+        choice.folders = folders
+        return choice
+
+    def _entry_number(self, given: str) -> int | None:
+        entries = map(self._barrier.forgotten.entry_for, (given, *(f"{name}:{given}" for name in FORMATS)))
+        return next((entry.number for entry in entries if entry), None)
+
+    def _folders_meant(self, given: str) -> list[str]:
+        known = {folder for both in set(self._table.texts("folder")) for folder in both.split("\n")} - {""}
+        path = os.path.abspath(os.path.expanduser(given))
+        spellings = list(dict.fromkeys([given] if given in known else [path, os.path.realpath(path)]))
+        wanted = set(map(hashed_folder, spellings))
+        # What is excluded, or was forgotten before, is in no index, and may be in the archive all the same.
+        is_barred = any(self._barrier.rule_against_folder(folder, 0) for folder in spellings)
+        is_path = given.startswith((".", "~")) or os.path.isabs(given)
+        if any(wanted & enclosing_folders(folder) for folder in known) or (is_barred and is_path):
+            return spellings
+        part = given.casefold().strip("/\\")
+        fitting = set() if is_path else {folder for folder in known if part in folder.casefold()}
+        fitting = {folder for folder in fitting if re.split(r"[/\\]", folder)[-1].casefold() == part} or fitting
+        hashes = {hashed_folder(folder) for folder in fitting}
+        tops = sorted(folder for folder in fitting if len(hashes & enclosing_folders(folder)) == 1)
+        if len(tops) == 1:
+            return tops
+        if tops:
+            listed = ", ".join(quoted(folder, 200) for folder in tops[:_LISTED_PROJECTS])
+            raise VaultError(f"--project: {quoted(given)} fits {len(tops)} projects, such as {listed}. Give its path.")
+        raise VaultError(f"--project: no conversation is in {quoted(given)}. `chatvault list` shows their projects.")
+
+    def _with_kin(self, rows: list[int]) -> Choice:
+        table = self._table
+        chosen = self._descendants(table[Column.ID_KEY][rows])
+        sessions = [found for found in map(table.conversation, chosen.nonzero()[0].tolist()) if found.cwd]
+        days = self._days_of([found for found in sessions if found.platform == CLAUDE_CODE and not found.prompts_only])
+        chosen |= np.isin(table[Column.ID_KEY], np.array([key_for(day.encode()) for day in days], np.int64))
+        records = self._summarised(chosen)
+        rows = chosen.nonzero()[0].tolist()
+        ids = {table.texts("id")[row] for row in rows}
+        return Choice(
+            self._at, rows, sorted(ids.union(days)), sorted(set(days) - {own.id for own in sessions}), records
+        )
+
+    def _descendants(self, id_keys: Array) -> Array:
+        """Marks every file with one of these ids, and their subagents at any depth."""
+        ids, parents = self._table[Column.ID_KEY], self._table[Column.PARENT_KEY]
+        chosen = np.isin(ids, id_keys)
+        while (more := ~chosen & (np.isin(parents, ids[chosen]) | np.isin(ids, ids[chosen]))).any():
+            chosen |= more
+        return chosen
+
+    def _days_of(self, sessions: list[Conversation]) -> list[str]:
+        """They are not in the index while a transcript covers them, and would appear when that is deleted."""
+        days = []
+        for name, root in self._keeper.sources.roots():
+            if name == CLAUDE_CODE and sessions:
+                try:
+                    days += [day.id for day in PromptHistory(root).days_of(sessions)]
+                except OSError as error:
+                    self.notes.append(f"history.jsonl in {root} was not searched for older prompts: {error}")
+        return days
+
+    def _summarised(self, chosen: Array) -> list[int]:
+        """The records that summaries name, now or perhaps later. Marks the files that hold nothing else as chosen."""
+        table, snapshot = self._table, self.snapshot
+        resumable = chosen & (np.array(table.texts("platform"), object) == CLAUDE_CODE)
+        keys = record_keys(snapshot, message_runs(snapshot, resumable))
+        offers = {
+            row: {key for key, _ in table.conversation(row).titles_for_records}
+            for row in table.flagged(Flag.TITLES_OTHERS).nonzero()[0].tolist()
+        }
+        named = set(keys[np.isin(keys, np.array([*set().union(*offers.values())], np.int64))].tolist())
+        for row, offered in offers.items():
+            chosen[row] |= offered <= named and not table[Column.MESSAGE_COUNT][row]
+        # A summary names the last record, and is written when the next session starts.
+        for row in resumable.nonzero()[0].tolist():
+            named.update(record_keys(snapshot, snapshot.runs_of(row)[-1:])[-1:].tolist())
+        return sorted(named - {0})
+
+
+def message_runs(snapshot: Snapshot, marked_rows: Array) -> Array:
+    runs: Array = (np.append(marked_rows, False)[snapshot.run_rows] & (snapshot.run_indexes != TITLE_INDEX)).nonzero()[
+        0
+    ]
+    return runs
+
+
+def record_keys(snapshot: Snapshot, runs: Array) -> Array:
+    keys: Array = (snapshot.origins(runs) >> np.uint64(TEXT_BITS)).view(np.int64)
+    return keys

@@ -9,6 +9,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from time import perf_counter  # on Windows, `monotonic` is too coarse to tell whether a sweep began after a request
 from typing import NamedTuple
 
@@ -37,6 +38,8 @@ _PUBLISH_SECONDS = 3.0
 _FINISH_AGAIN_SECONDS = 60.0
 # So few files are swept faster than a thread could be told to do it later.
 _ALWAYS_SWEEP_FILES = 100
+# When a request that has stood in a queue arrived. One look at the disk then serves all that arrived before it.
+arrival: ContextVar[float | None] = ContextVar("arrival", default=None)
 
 
 class Standing(NamedTuple):
@@ -69,7 +72,7 @@ class Keeper:
         places = [*sources.defaults, *(("excluded", folder) for folder in self.gate.excluded)]
         identity = msgspec.msgpack.encode([(name, os.fsencode(root)) for name, root in places])
         self.cache = Cache(cache_dir, identity) if cache_dir else None
-        self.finish_forgetting: Callable[[], object] | None = None  # run in the background while any is unfinished
+        self.finish_forgetting: Callable[[Keeper], None] | None = None  # tried while an entry is unfinished
         self._finish_at = _NEVER
         self._ledger = Ledger(self.cache, self.gate)
         self._releases = 0  # the ledger's, when the last complete sweep began
@@ -81,6 +84,7 @@ class Keeper:
         self._merge_checked: Snapshot | None = None
         self.heals = 0
         self._swept_at = _NEVER  # when the last complete sweep began
+        self._checked_at = _NEVER  # when the last complete check of the active files began
         self._fresh_for = 0.0
         self._failures: dict[str, str] = {}
         self._active: dict[bytes, Source] = {}
@@ -90,14 +94,14 @@ class Keeper:
 
     def standing(self, refresh: bool = True) -> Standing:
         """The state to answer a request from. Raises `CacheDamaged`, after which the caller should `heal`."""
-        asked = perf_counter()
+        asked = arrival.get() or perf_counter()
         not_before = asked - self._fresh_for if refresh else 0.0
         if refresh and self._fresh_for / 2 < asked - self._swept_at <= self._fresh_for:
             self._start_sweep()
         while True:
             in_time = self._await_sweep(not_before, self._patience)
             with self._ledger.mutex:
-                if not self._check_files(active=refresh and self._swept_at < asked):
+                if not self._check_files(active=refresh and max(self._swept_at, self._checked_at) < asked):
                     not_before = asked
                 if refresh and self._releases != self._ledger.releases:
                     not_before = perf_counter()
@@ -182,7 +186,10 @@ class Keeper:
         self._ledger.obey()
         written = {path: source for path, (source, _) in self._written.items()}
         files = (self._active if active else {}) | written
+        began = perf_counter()
         complete = not files or self._updater.check(Survey((), files), written)
+        if active and complete:
+            self._checked_at = began
         # Without sweeps, as when the caller refreshes by hand, they would pile up.
         if len(written) > _ALWAYS_SWEEP_FILES and self._sweep and self._sweep.done.is_set():
             self._written.clear()
@@ -293,7 +300,7 @@ class Keeper:
             if must_finish:
                 self._finish_at = perf_counter() + _FINISH_AGAIN_SECONDS
                 if self.finish_forgetting:
-                    self.finish_forgetting()
+                    self.finish_forgetting(self)
             while not self._updater.stopped.is_set() and self._ledger.merge():
                 pass
         except CacheDamaged:

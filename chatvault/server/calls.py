@@ -3,6 +3,8 @@
 import asyncio
 import threading
 from collections.abc import Callable
+from functools import partial
+from time import perf_counter
 from typing import TYPE_CHECKING, TypeVar
 
 from chatvault.config import Settings
@@ -39,7 +41,14 @@ class Calls:
 
     async def run(self, work: Callable[["Service"], _Result]) -> _Result:
         """Once cancelled, work that still waits is dropped, and work that has begun keeps its thread to its end."""
-        return await asyncio.wrap_future(self._threads.submit(lambda: work(self.open())))
+        return await asyncio.wrap_future(self._threads.submit(partial(self._run, work, perf_counter())))
+
+    def _run(self, work: Callable[["Service"], _Result], arrived: float) -> _Result:
+        service = self.open()
+        from chatvault.ingest.keeper import arrival
+
+        arrival.set(arrived)
+        return work(service)
 
     def finish(self) -> None:
         """Wait for the calls whose clients have left."""

@@ -6,8 +6,8 @@ what lets `mask_range` show a part of a text as it looks in the masked whole, wi
 
 from collections.abc import Callable
 
-from chatvault.masking.reach import AFTER, BEFORE, LONGEST, may_continue
-from chatvault.masking.triggers import find_secrets
+from chatvault.masking.reach import AFTER, BEFORE, LONGEST, LONGEST_TRIGGER, may_continue
+from chatvault.masking.triggers import find_secrets, secrets_triggered
 
 __all__ = ["find_secrets", "mask_bytes", "mask_range", "mask_text"]
 
@@ -23,7 +23,7 @@ def mask_bytes(data: bytes) -> bytes:
 def mask_text(text: str) -> str:
     """The same number of characters, with the same line breaks. It is `text` itself if that holds no secret."""
     data = text.encode("utf-8", "surrogatepass")
-    spans = find_secrets(data)
+    spans = secrets_triggered(data, len(data))
     return _replace(data, spans, _star_each_character).decode("utf-8", "surrogatepass") if spans else text
 
 
@@ -40,7 +40,8 @@ def mask_range(read: Callable[[int, int], bytes], size: int, start: int, end: in
         earlier = max(0, first - step, start - LONGEST)
         data = read(earlier, first) + data
         first, step = earlier, step * 3
-    return mask_bytes(data)[start - first : end - first]
+    spans = secrets_triggered(data, end - first + LONGEST_TRIGGER)
+    return (_replace(data, spans, _star_each_byte) if spans else data)[start - first : end - first]
 
 
 def _replace(data: bytes, spans: list[tuple[int, int]], stars: Callable[[bytes], bytes]) -> bytes:

@@ -1,11 +1,11 @@
-"""Secrets in URLs: the password before `@`, a token in the user's place, and webhooks."""
+"""Secrets in URLs: the password before `@`, a token in the user's place, webhooks and signatures."""
 
 import re
 
 from chatvault.masking.looks import has_digit, is_random
 from chatvault.masking.reach import JUDGED, is_cut
 from chatvault.masking.triggers import Scan
-from chatvault.masking.values import Value, is_literal, mask_value
+from chatvault.masking.values import Value, is_literal, mask_value, read_inside
 
 _USER = re.compile(rb"""://([^\s:/"'\\<>\[\]`]{0,64}+):?""")
 _CREDENTIAL = re.compile(rb"""[^\s"'\\<>`\xe2]*""")
@@ -15,6 +15,7 @@ _HOOK = re.compile(
     rb"://(?:hooks\.slack\.com/(?:services|workflows|triggers)/\w{1,16}/\w{1,16}/"
     rb"|(?:\w{1,8}\.)?discord(?:app)?\.com/api/webhooks/\d{1,22}/)([\w-]{1,%d})" % JUDGED
 )
+_SIGNATURE = re.compile(rb"(?i)&(?:sig|(?:x-amz-|x-goog-)?signature)=")
 
 
 def after_scheme(scan: Scan, at: int) -> None:
@@ -30,6 +31,14 @@ def after_scheme(scan: Scan, at: int) -> None:
             _mask(scan, at + 3, token)
     elif hook := _HOOK.match(data, at):
         _mask(scan, hook.start(1), hook[1])
+
+
+def at_signature(scan: Scan, at: int) -> None:
+    """A signed URL opens a file to whoever has it."""
+    if name := _SIGNATURE.match(scan.data, at):
+        value = read_inside(scan, name.end(), None)
+        if (len(value.text) >= 16 or value.cut) and is_literal(value.text):
+            mask_value(scan, value)
 
 
 def _mask_password(scan: Scan, start: int) -> None:

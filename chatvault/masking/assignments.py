@@ -45,10 +45,13 @@ def after_name(scan: Scan, at: int) -> None:
     name = ahead[len(outside) :] + lead["name"]
     if outside.endswith(b"\\") and name[0] in b"nrt":
         outside, name = b"\n", name[1:]
-    kind = holds(name)
+    # In prose, the word before tells an API key from any other.
+    kind = holds(outside[-12:] + name if name in (b"key", b"Key") and outside.endswith(b" ") else name)
     if kind is Holds.NOTHING or outside.endswith(b"***"):
         return
     value = read_inside(scan, lead.end(), lead["quote"])
+    if scan.spans and scan.spans[-1][0] <= value.start and value.end <= scan.spans[-1][1]:
+        return
     if len(value.text) >= 3 and _is_secret(data, lead, outside, name, kind, value) and is_literal(value.text):
         mask_value(scan, value)
 
@@ -119,7 +122,7 @@ def _is_code(text: bytes) -> bool:
     if not code:
         return bool(_EXPRESSION.match(text)) and not text.isdigit()
     parts = _NAME_PART.findall(code[0])
-    if len(parts) == 1 and not code["call"]:
+    if not code["call"] and (len(parts) == 1 or (len(parts) == 2 and parts[1][:1].isdigit())):
         return bool(_TYPE_NAME.search(text))
     return not any(
         len(part) >= 10 and has_digit(part) and is_random(part) and not _TYPE_NAME.search(part) for part in parts

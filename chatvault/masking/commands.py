@@ -2,37 +2,38 @@
 
 import re
 
+from chatvault.masking.looks import has_digit, is_random
 from chatvault.masking.triggers import Scan
 from chatvault.masking.values import Value, is_literal, mask_value, read_inside, read_value
 
-_LOOK_BACK = 120
-_USER_FLAG = re.compile(rb"""(?:[uU] ?|user[ =])(\\?["'])?[^\s:"']{0,48}:""")
-# What may stand between each command and its flag for a password.
-_TAKES_P = re.compile(rb"(?:\b(?:login|mongo[a-z]*|mosquitto_[ps]ub) [^\n|;&]*|sshpass )-p \Z|sqlcmd [^\n|;&]*-P \Z")
-_TAKES_JOINED_P = re.compile(rb"(?:mysql|mariadb|7z)[a-z-]* (?:[^\n|;&]|(?<=\\)\n)*\Z")
-_REDIS = re.compile(rb"cli(?: [^\n|;&]{0,100}?)? -a ")
+_LOOK_BACK = 110
+_USER = re.compile(rb"""(?:[uU] |user[ =])(?P<quote>\\?["'])?(?P<name>[^\s:"']{0,64}):""")
+_TAKES_P = re.compile(
+    rb"(?:\b(?:login|mongo[a-z]*|mosquitto_[ps]ub) (?:[^\n|;&]|(?<=\\)\n)*|sshpass )-p\Z|sqlcmd [^\n|;&]*-P\Z"
+)
+_CLIENT = re.compile(rb"(?:ql[a-z]{0,8}(?P<mysql>)|cli)(?: (?:[^\n|;&]|(?<=\\)\n){0,120}?)? (?(mysql)-p|-a )")
 
 
 def after_flag(scan: Scan, at: int) -> None:
     data = scan.data
-    first = max(at - _LOOK_BACK, 0)
-    if data[at] in b"uU":
-        user = _USER_FLAG.match(data, at)
-        if user and data.find(b"curl", first, at) >= 0:
-            _mask(scan, read_inside(scan, user.end(), user[1]))
-            # Some services take a key as the user's name, and no password.
-            name = user[0].partition(user[1] or b" ")[2][:-1]
-            if len(name) >= 24 and name.isalnum() and data[user.end() : user.end() + 1] in b" \"'\\\n":
-                _mask(scan, Value(user.end() - 1 - len(name), user.end() - 1, name, False, False))
-    elif data.startswith(b" ", at + 1):
-        if _TAKES_P.search(data[first : at + 2]):
+    before = data[max(at - _LOOK_BACK, 0) : at + 1]
+    if data[at] in b"pP":
+        if _TAKES_P.search(before):
             _mask(scan, read_value(scan, at + 2))
-    elif data[at] == ord("p") and _TAKES_JOINED_P.search(data[first:at]):
-        _mask(scan, read_value(scan, at + 1))
+    elif user := _USER.match(data, at):
+        name, password = user["name"], read_inside(scan, user.end(), user["quote"])
+        # To other programs, `-u a:b` is a user and a group.
+        if before.find(b"curl") >= 0 or (
+            len(password.text) >= 8 and has_digit(password.text) and not password.text.isdigit()
+        ):
+            _mask(scan, password)
+        # Some services take a key as the user's name.
+        if len(name) >= 24 and name.isalnum() and is_random(name):
+            _mask(scan, Value(*user.span("name"), name, False, False))
 
 
-def after_redis(scan: Scan, at: int) -> None:
-    if flag := _REDIS.match(scan.data, at):
+def after_client(scan: Scan, at: int) -> None:
+    if flag := _CLIENT.match(scan.data, at):
         _mask(scan, read_value(scan, flag.end()))
 
 

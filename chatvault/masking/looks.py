@@ -4,17 +4,17 @@ import re
 
 from chatvault.masking.reach import DIGITS
 
-_PLACEHOLDER_PARTS = (
-    b"*** xxxx ... your_ your- example placeholder redacted changeme change_me change-me changethis change-this "
-    b"replace_ replace- replaceme insert_ insert- _here -here dummy \xe2\x80\xa2"
-).split()
+_PLACEHOLDER = re.compile(
+    rb"\*\*\*|xxxxx|[-_]xxx+$|\.\.\.|\xe2\x80\xa2|(?<![a-z0-9])your[-_a-z]{3}|example|placeholder|redacted|dummy|[-_]here"
+    rb"|(?:change|replace)[-_]?(?:me|this|with)|insert[-_]"
+)
 _WORD = re.compile(rb"[A-Z]?[a-z]{3,}|(?<![A-Za-z0-9])(?:[A-Z]{2,}|[a-z]{1,2}|[0-9]+)(?![A-Za-z0-9])|[-_./: ]")
 _NUMBER_INSIDE = re.compile(rb"[0-9][A-Za-z]")
 
 
 def is_placeholder(value: bytes) -> bool:
     lowered = value.lower()
-    return any(lowered.find(part) >= 0 for part in _PLACEHOLDER_PARTS) or (len(value) > 5 and len(set(value)) < 3)
+    return bool(_PLACEHOLDER.search(lowered)) or (len(value) > 2 and len(set(lowered)) == 1)
 
 
 def has_digit(value: bytes) -> bool:

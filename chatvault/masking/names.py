@@ -47,7 +47,11 @@ def holds(name: bytes) -> Holds:
         kind = _word_holds(words[place], words[place - 1] if place else b"")
         if kind is not None:
             rest = words[place + 1 :]
-            if kind is Holds.NOTHING or (words[place] == b"pass" and not place and rest):
+            if (
+                kind is Holds.NOTHING
+                or b"public" in words[:place][-2:]
+                or (words[place] == b"pass" and not place and rest)
+            ):
                 return Holds.NOTHING
             if _VARIANTS.issuperset(rest):
                 return kind

@@ -14,7 +14,7 @@ CERTAIN = (
     b"xoxb- xoxp- xoxa- xoxr- xoxs- xoxe- xoxc- xoxd- xapp- "  # Slack
     b"sk_live_ sk_test_ rk_live_ rk_test_ whsec_ sq0atp- sq0csp- "  # Stripe, Square
     b"shpat_ shpss_ shpca_ shppa_ "  # Shopify
-    b"AKIA ABSK AIza GOCSPX- ya29. LTAI "  # AWS, Bedrock, Google, Alibaba
+    b"AKIA ABSK AIza GOCSPX- ya29. ya29.c. LTAI "  # AWS, Bedrock, Google, Alibaba
     b"dop_v1_ doo_v1_ dor_v1_ HRKU- nfp_ fo1_ fm2_ "  # DigitalOcean, Heroku, Netlify, Fly
     b"sbp_ sb_secret_ pscale_tkn_ pscale_pw_ pscale_oauth_ "  # Supabase, PlanetScale
     b"dckr_pat_ dckr_oat_ rubygems_ AKCp "  # Docker, RubyGems, Artifactory
@@ -38,6 +38,7 @@ for _prefix in sorted(CERTAIN + DOUBTFUL + KEY_STARTS, key=len, reverse=True):
     _BY_HEAD.setdefault(_prefix[:3], []).append(_prefix)
 # A sign ends a run, so these are found from the run that follows them.
 _SIGNED = tuple(prefix for prefix in CERTAIN + DOUBTFUL if prefix[-1] in b".~/")
+_TELLING = frozenset(b".~/:\\%[;")
 
 
 def prefix_at(data: bytes, at: int) -> bytes:
@@ -50,21 +51,25 @@ def prefix_at(data: bytes, at: int) -> bytes:
 
 def token_start(data: bytes, run: int) -> int:
     """Where the token that a run of letters, digits, `_` and `-` belongs to would start, or -1."""
-    before = data[run - 1] if run else 32
-    if before in b".~/":
+    if run and data[run - 1] in _TELLING:
         if data.endswith(_SIGNED, 0, run):
             return run - next(len(prefix) for prefix in _SIGNED if data.endswith(prefix, 0, run))
-    elif before == 58:
-        if data.startswith(b"AA", run) and data[max(run - 9, 0) : run - 1].isdigit():
-            return run  # Telegram: the bot's number, a colon, the token
-    elif before == 92 and data[run : run + 1] in b"nrtu":
-        run += 5 if data.startswith(b"u", run) else 1
-    elif before == 37:
-        run += 2
-    elif before in b"[;" and data[run : run + 1].isdigit():
-        run = data.find(b"m", run, run + 4) + 1 or run  # a terminal's colour code
+        sign = data[run - 1 : run]
+        if sign == b":" and data.startswith(b"AA", run) and data[max(run - 9, 0) : run - 1].isdigit():
+            return run  # Telegram has the bot's number in place of a prefix.
+        run += _escape_length(sign, data[run : run + 4])
     head = data[run : run + 3]
     if head in _BY_HEAD:
         return run if prefix_at(data, run) else -1
-    # A diff's sign, or Markdown's emphasis.
-    return run + 1 if head and head[0] in b"-_" and prefix_at(data, run + 1) else -1
+    # A diff's sign, or Markdown's emphasis. After a mask, it is the middle of a run that has been judged.
+    is_signed = head and head[0] in b"-_" and prefix_at(data, run + 1) and not data.endswith(b"*", 0, run)
+    return run + 1 if is_signed else -1
+
+
+def _escape_length(sign: bytes, rest: bytes) -> int:
+    """How much of a run belongs to an escape of JSON or a URL, or to a terminal's colour code."""
+    if sign == b"\\":
+        return 5 if rest.startswith(b"u") else rest.startswith((b"n", b"r", b"t"))
+    if sign == b"%":
+        return 2
+    return rest.find(b"m") + 1 if sign in b"[;" and rest[:1].isdigit() else 0

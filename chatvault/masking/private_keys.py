@@ -48,6 +48,7 @@ def at_bare_key(scan: Scan, at: int) -> None:
 def _mask_body(scan: Scan, position: int, gap: int) -> None:
     data = scan.data
     first = position
+    _mask_short_lines(scan, position, has_body=False)
     while line := _next_line(data, position, gap):
         start, end = line.start(), scan.run_end(_RUN, line.start())
         if end in scan.walked:
@@ -59,7 +60,8 @@ def _mask_body(scan: Scan, position: int, gap: int) -> None:
         if not has_capitals(data[end - KEY_LINE : end]):
             return
         position, gap = end, _GAP
-    _mask_last_lines(scan, position, has_body=position > first)
+    if position > first:
+        _mask_short_lines(scan, position, has_body=True)
 
 
 def _next_line(data: bytes, position: int, gap: int) -> re.Match[bytes] | None:
@@ -71,8 +73,8 @@ def _next_line(data: bytes, position: int, gap: int) -> re.Match[bytes] | None:
     return None
 
 
-def _mask_last_lines(scan: Scan, position: int, has_body: bool) -> None:
-    """The short line that ends a body, and PGP's checksum. Words that follow a key with no END line stay."""
+def _mask_short_lines(scan: Scan, position: int, has_body: bool) -> None:
+    """A body's last line, PGP's checksum, or what a cut has left. Words that follow a key with no END line stay."""
     data = scan.data
     runs, closed = [], False
     for found in _NEXT_RUN.finditer(data, position, position + JUDGED + 12):
@@ -80,6 +82,8 @@ def _mask_last_lines(scan: Scan, position: int, has_body: bool) -> None:
             return
         if found["stop"] or found.start() > position + _GAP:
             closed = bool(found["stop"])
+            break
+        if found["run"] and len(found["run"]) >= KEY_LINE:
             break
         if found["run"]:
             runs.append(found)
@@ -91,5 +95,5 @@ def _mask_last_lines(scan: Scan, position: int, has_body: bool) -> None:
             secret = bool(_LINE_END.match(data, run.end())) and len(text) >= 4
         else:
             secret = len(text) >= 4 and text != text.lower() and not text.isupper() and is_random(text)
-        if secret and not is_placeholder(text):
+        if secret and (has_body or not is_placeholder(text)):
             scan.spans.append(run.span())

@@ -6,6 +6,8 @@ JUDGED = 100
 BEFORE = 288
 # The most that a rule reads past a byte to decide whether that byte is secret.
 AFTER = 128
+# No rule masks what lies before its trigger, so triggers are only looked for this far past a range.
+LONGEST_TRIGGER = 32
 # How far back `mask_range` follows what may be one secret: 16 KB, and what leads up to it.
 LONGEST = 17 * 1024
 # Every line of a private key's body but the last has this many characters or more.
@@ -26,7 +28,7 @@ def shape_table(members: bytes) -> bytes:
 
 
 _BASE64 = shape_table(DIGITS + LOWER + UPPER + b"+/=\\")
-_KEY_LINE_SHAPE = b"a" * KEY_LINE
+_KEY_LINE_SHAPE = b" " + b"a" * KEY_LINE
 
 
 def has_capitals(characters: bytes) -> bool:
@@ -43,13 +45,11 @@ def may_continue(before: bytes) -> bool:
     """Whether a secret that began ahead of these `BEFORE` bytes could go on after them."""
     last = before[-JUDGED:]
     # A long value has no space, and a list of cookies has them only after semicolons.
-    if last.count(b" ", 1) == last.count(b"; ") and last.isascii() and 10 not in last and 34 not in last:
+    if 10 not in last and 34 not in last and last.count(32, 1) == last.count(b"; ") and last.isascii():
         return True
-    shape = before.translate(_BASE64)
-    start = shape.find(_KEY_LINE_SHAPE)
-    while start >= 0:
-        end = shape.find(b" ", start) % (len(shape) + 1)
-        if has_capitals(before[start:end]):
+    shape = b" " + before.translate(_BASE64)
+    start = len(shape)
+    while (start := shape.rfind(_KEY_LINE_SHAPE, 0, start)) >= 0:
+        if has_capitals(before[start : start + len(shape[start + 1 :].partition(b" ")[0])]):
             return True
-        start = shape.find(_KEY_LINE_SHAPE, end)
     return False

@@ -12,7 +12,7 @@ _PLAIN = re.compile(rb"[\w-]*")
 _DOTTED = re.compile(rb"[\w.-]*")
 _BASE64 = re.compile(rb"[\w+/=%-]*")
 _BODIES = {
-    **dict.fromkeys((b"eyJ", b"SG.", b"ya29.", b"glpat-", b"glrt-", b"ghs_"), _DOTTED),
+    **dict.fromkeys((b"eyJ", b"SG.", b"ya29.", b"ya29.c.", b"glpat-", b"glrt-", b"ghs_"), _DOTTED),
     **dict.fromkeys((b"ATATT", b"ATCTT", b"ABSK", b"glc_", b"sntrys_", b"fm2_", b"xoxd-", b"ops_"), _BASE64),
 }
 _SHORTEST_BODY = 15
@@ -33,7 +33,7 @@ def at_prefix(scan: Scan, at: int) -> None:
     body = data[start : min(end, start + JUDGED)]
     cut = len(body) < JUDGED and is_cut(data, end)
     glued = at > 0 and prefix[-1:] in b"./" and prefix[:1] != b"." and data[at - 1 : at].isalnum()
-    if not glued and _is_token(prefix, body.rstrip(b"."), cut) and not data.startswith(b"*", start + len(body)):
+    if not glued and _is_token(prefix, body.rstrip(b"."), cut) and not data.startswith(b"***", start + len(body)):
         # A full stop after a token ends the sentence.
         scan.spans.append((start, end - (data[end - 1] == 46)))
 
@@ -50,6 +50,6 @@ def _is_token(prefix: bytes, body: bytes, cut: bool) -> bool:
         return fits and (prefix == b"AKIA" or len(body) == 16 or has_digit(body))
     if prefix in DOUBTFUL:
         first = body[:20]
-        unbroken = len(first) == 20 and first.isalnum() and has_digit(first)
+        unbroken = len(first) == 20 and first.isalnum() and (has_digit(first) or (body.isalpha() and len(body) >= 30))
         return unbroken or (len(body) >= 4 and is_random(body) and (has_digit(body) or not body.islower()))
     return cut or is_random(body) or has_digit(body) or body.isalpha()

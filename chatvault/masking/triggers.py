@@ -36,66 +36,74 @@ class Scan:
         return end
 
 
-# `re` skips quickly to a pattern's first byte only if that is a single one, which is three times faster than a plain
-# choice of words. So case is folded, and one letter of each word becomes `k`. The rules look at the real text.
-_FOLD = bytes.maketrans(UPPER + b"bcpu:", LOWER.translate(bytes.maketrans(b"bcpu", b"kkkk")) + b"kkkkk")
+# `re` skips quickly to where a pattern may start only if it starts with one fixed byte. So case is folded, and one
+# letter of each word becomes `k`: four times faster than a choice of the plain words. Rules look at the real text.
+_FOLD = bytes.maketrans(UPPER + b"bcpqu:&", LOWER.translate(bytes.maketrans(b"bcpqu", b"kkkkk")) + b"kkkkkkk")
 _TRIGGER = re.compile(
-    rb"k(?:ey(?![sw])|en(?<=token)(?![si])|ass(?!e)|wd|ret(?<=sekret)|redential|th(?!or[^i])|earer|ie(?<=ookie)"
-    rb"|//|li(?<=s-kli)|(?<= -k)|ser(?<=-kser)|y(?<=fied ky)|rivate-l)"
+    rb"k(?:ey[^sw).\]]|en(?<=token)[^si).\]]|ass[^e\n]|wd|ret(?<=sekret)|reden|th(?!or[^i])|earer|ie(?<=ookie)"
+    rb"|//|sig(?:=|natkre=)|x-(?:amz|goog)-sig"
+    rb"| (?<= -k )|ser(?<=-kser)|y(?<=fied ky)|rivate-l|l(?<=myskl)|li(?<=s-kli))"
 )
-# The first three bytes of a trigger: the rule's module and function.
+_ASSIGNMENT = ("assignments", "after_name")
+# By the first three bytes of a trigger, the module and function of its rule, unless that is the one above.
 _RULES = {
-    b"kie": ("cookies", "after_header"),
-    b"k//": ("addresses", "after_scheme"),
-    b"kli": ("commands", "after_redis"),
-    b"k": ("commands", "after_flag"),
-    b"kse": ("commands", "after_flag"),
+    b"kie": ("cookies", "after_header"),  # cookie
+    b"k//": ("addresses", "after_scheme"),  # ://
+    b"ksi": ("addresses", "at_signature"),  # &sig=
+    b"kx-": ("addresses", "at_signature"),  # &X-Amz-Signature=
+    b"k ": ("commands", "after_flag"),  # -u, -p
+    b"kse": ("commands", "after_flag"),  # --user
     b"ky": ("commands", "after_identified_by"),
-    b"kri": ("private_keys", "after_putty_header"),
+    b"kl": ("commands", "after_client"),  # mysql
+    b"kli": ("commands", "after_client"),  # redis-cli
+    b"kri": ("private_keys", "after_putty_header"),  # Private-Lines
     b"PEM": ("private_keys", "after_begin"),
     b"run": ("tokens", "at_prefix"),
 }
-_ASSIGNMENT = ("assignments", "after_name")
 _loaded: dict[bytes, Callable[[Scan, int], None]] = {}
 
 _TOKEN_CHARACTERS = shape_table(DIGITS + LOWER + UPPER + b"_-")
-_LONG_RUN = b"a" * SHORTEST_RUN
+# Searched for backwards, the space lets `rfind` skip the needle's whole length at each short word.
+_LONG_RUN = b" " + b"a" * SHORTEST_RUN
 
 
 def find_secrets(data: bytes) -> list[Span]:
     """The byte spans of the secret values in a text: sorted, disjoint, and on character boundaries."""
-    places = _token_places(data)
+    return secrets_triggered(data, len(data))
+
+
+def secrets_triggered(data: bytes, limit: int) -> list[Span]:
+    """The secrets whose triggers end before `limit`."""
+    places = _token_places(data, limit)
     folded = data.translate(_FOLD)
-    word = _TRIGGER.search(folded)
+    word = _TRIGGER.search(folded, 0, limit)
     while word:
         at = word.start()
-        places.append((b"PEM" if data.startswith(b"PRIVATE KEY", at - 8) else word[0][:3], at))
-        word = _TRIGGER.search(folded, at + 1)
+        places.append((at, b"PEM" if data[at - 8 : at + 3] == b"PRIVATE KEY" else word[0][:3]))
+        word = _TRIGGER.search(folded, at + 1, limit)
     if not places:
         return []
     scan = Scan(data)
-    for trigger, at in places:
+    for at, trigger in sorted(places):
         (_loaded.get(trigger) or _load(trigger))(scan, at)
     return _merged(data, scan.spans) if scan.spans else []
 
 
-def _token_places(data: bytes) -> list[tuple[bytes, int]]:
-    shape = data.translate(_TOKEN_CHARACTERS)
-    starts = []
-    start = shape.find(_LONG_RUN)
-    while start >= 0:
-        starts.append(start)
-        start = shape.find(_LONG_RUN, shape.find(b" ", start) % (len(shape) + 1))
-    # A token that was cut may be short.
-    cut = data.find(ELLIPSIS) if 0xE2 in data else -1
-    while cut >= 0:
-        starts.append(shape.rfind(b" ", 0, cut) + 1)
-        cut = data.find(ELLIPSIS, cut + 1)
-    starts.append(shape.rfind(b" ") + 1)
+def _token_places(data: bytes, limit: int) -> list[tuple[int, bytes]]:
+    # With a space in front, a run starts in `data` where the space before it is in `shape`.
+    shape = b" " + data.translate(_TOKEN_CHARACTERS)
+    # A token that was cut, by the end of the text or by an ellipsis, may be short.
+    starts = [shape.rfind(32)] if limit >= len(data) else []
+    if 0xE2 in data:
+        cut = limit
+        while (cut := data.rfind(ELLIPSIS, 0, cut)) >= 0:
+            starts.append(shape.rfind(32, 0, cut + 1))
+    while (limit := shape.rfind(_LONG_RUN, 0, limit)) >= 0:
+        starts.append(limit)
     places = []
     for start in starts:
         if (at := token_start(data, start)) >= 0:
-            places.append((b"run", at))
+            places.append((at, b"run"))
     return places
 
 

@@ -13,11 +13,11 @@ _BARE = re.compile(rb"""(?:[^\s"'`\\<\xe2\xe3\xef\x00-\x1f]|\\/|<(?=[^\s/]))*"""
 _LONG_BARE = re.compile(rb"(?:[\w+/=.~%:|!$-]++|\\/)*+")
 _LONG_QUOTED = re.compile(rb"(?:[!#-&(-\[\]-_a-~]++|\\/)*+")
 # In a query or a connection string, the next field.
-_NEXT_FIELD = re.compile(rb"[&;,][A-Za-z_][\w.;-]*=|;[A-Z][a-z]+$|&&")
+_NEXT_FIELD = re.compile(rb"[&;,][A-Za-z_][\w.;-]*=|;[A-Z][A-Za-z]+$|&&")
 _LINE_BREAK = re.compile(rb"[\r\n]|\\n|\xe2\x80\xa6")
 _REFERENCE = re.compile(
     rb"""\$(?:[{(]|[A-Z_][A-Z0-9_]*$|[A-Za-z_]+$|[A-Za-z_]+[-/:.\[]|\d$)|[#%]?\{(?:\{|[\w.\[\]'"()]*(?:[}!:]|$))"""
-    rb"|%(?:[srd]\b|\(|\w+%$)|<[\w%= -]+(?:>|$)|\[[\w ]*\]?$|\([\w ]*\)?$|(?:~|\.\.?)/|[A-Z]:\\|[a-z][a-z0-9+]*://|arn:|--"
+    rb"|%(?:[srd]\b|\(|\w+%$)|<[\w%= -]+(?:>|$)|\[[\w ]*\]?$|\[.*\][+*]$|\([\w ]*\)?$|(?:~|\.\.?)/|[A-Z]:\\|[a-z][a-z0-9+]*://|arn:|--[a-z-]+$"
     rb"|/(?:[a-z.][a-z_.-]+|Users)(?:/|$)|[\w./-]+\.(?:pem|key|json|txt|ya?ml|p12|crt|env|py|js|ts|md)$"
     rb"|[A-Z]+(?:_[A-Z]+[0-9]?)+$|__\w+__$|ENC\[|![A-Z][a-z]+$|(?:env|os\.environ|vault|secrets?)[:/.]"
 )
@@ -60,6 +60,8 @@ def read_inside(scan: Scan, start: int, quote: bytes | None) -> Value:
             return Value(start, start + length, text[:length], True, False)
         if line < JUDGED and is_cut(data, start + line):
             return Value(start, start + line, text[:line], True, True)
+        if text.find(b"***") >= 0:
+            return Value(start, start, b"", True, False)  # The closing quote may be under that mask.
     bare = _BARE.match(text)
     text = text[: bare.end() if bare else 0]
     if field := _NEXT_FIELD.search(text):

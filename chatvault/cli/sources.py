@@ -13,7 +13,7 @@ from chatvault.cli.terminal import ProgressBar, one_line, safe, styled
 from chatvault.config import Settings
 from chatvault.errors import UsageError, VaultError, quoted
 from chatvault.sources.chosen import Sources, added_folders_file, read_added_folders
-from chatvault.sources.formats import CORPUS, FORMATS
+from chatvault.sources.formats import ARCHIVE, CORPUS, FORMATS
 from chatvault.sources.project_files import projects_below
 from chatvault.sources.text import encodable
 from chatvault.store.added_folders import add_folders, remove_folders
@@ -113,7 +113,7 @@ def _remove(_: Settings, kind: str, path: str) -> Json:
 def _tally(settings: Settings) -> _Tally:
     from chatvault.search.view import View
     from chatvault.service import Service
-    from chatvault.tools.health import standing_notes
+    from chatvault.tools import health
 
     bar = ProgressBar()
     service = Service(settings, one_shot=True, auto_refresh=False, on_progress=bar.update)
@@ -122,11 +122,11 @@ def _tally(settings: Settings) -> _Tally:
         standing = service.keeper.standing(refresh=False)
         view = View(standing.snapshot)
         conversations = view.counts_by_source()
-        hidden = map(view.entry, view.duplicates)
+        hidden = map(view.entry, health.repeated(view))
         repeated = Counter((entry.source, entry.root.decode(errors="replace")) for entry in hidden)
         roots = service.keeper.sources.roots(view.folders)
         roots += sorted(conversations.keys() - {(kind, _as_indexed(root)) for kind, root in roots})
-        return _Tally(roots, conversations, repeated, standing_notes(standing, view))
+        return _Tally(roots, conversations, repeated, health.standing_notes(standing, view))
     finally:
         bar.close()
         service.close()
@@ -138,7 +138,7 @@ def _as_indexed(root: str) -> str:
 
 def _print_listing(result: Json) -> None:
     shown = result["found"] + [place for place in result["empty"] if place["added"]]
-    for place in sorted(shown, key=lambda place: list(FORMATS).index(place["kind"])):
+    for place in sorted(shown, key=lambda place: [*FORMATS, ARCHIVE].index(place["kind"])):
         repeated = [f"and {place['repeated']:,} that another file repeats"] if place.get("repeated") else []
         remarks = "; ".join(["added"] * place["added"] + repeated)
         line = f"{place['kind']:<15} {place.get('conversations', 0):>8,}  {safe(one_line(place['path']))}"

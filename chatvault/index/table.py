@@ -84,9 +84,10 @@ class Table:
         rows = self.flagged(Flag.LISTED).nonzero()[0]
         if changes(np.sort(self[Column.ID_KEY][rows])).all():
             return {}
-        # The last key decides first: a transcript beats its bare prompts, then the later wins, then the longer.
-        keys = [self[Column.PATH_KEY], -self[Column.MESSAGE_COUNT], -self[Column.UPDATED_AT]]
-        keys += self.flagged(Flag.PROMPTS_ONLY), self[Column.ID_KEY]
+        # The last key decides first: a transcript beats its bare prompts, then the later wins, then the longer,
+        # then the one that is still in its place.
+        keys = [self[Column.PATH_KEY], self.flagged(Flag.ARCHIVED), -self[Column.MESSAGE_COUNT]]
+        keys += -self[Column.UPDATED_AT], self.flagged(Flag.PROMPTS_ONLY), self[Column.ID_KEY]
         rows = rows[np.lexsort([key[rows] for key in keys])]
         first = changes(self[Column.ID_KEY][rows])
         winners = rows[first][first.cumsum() - 1]

@@ -14,11 +14,12 @@ from chatvault.index.builder import SegmentBuilder
 from chatvault.index.entries import Entry
 from chatvault.ingest.barring import held_back, screened
 from chatvault.ingest.jobs import Job, Report
+from chatvault.ingest.planning import source_named
 from chatvault.ingest.stamps import content_check, inode_of, is_young, stamp_of
 from chatvault.ingest.titles import with_title
 from chatvault.model import Message
 from chatvault.sources.base import Piece, Resume, Source, Stat
-from chatvault.sources.formats import CORPUS, source_at
+from chatvault.sources.formats import CORPUS
 
 READ_FIRST_BYTES = 40_000_000
 _KEPT_PROBLEMS = 100
@@ -57,7 +58,7 @@ def read_batch(jobs: list[Job]) -> tuple[Report, Callable[[], bytes]]:
         if builder.is_full:
             break
         report.started += 1
-        source, path = source_at(job.source, os.fsdecode(job.root)), os.fsdecode(job.path)
+        source, path = source_named(job.source, os.fsdecode(job.root)), os.fsdecode(job.path)
         entry = Entry(job.serial, job.serial, job.serial, job.source, job.root, job.path, stamp=1, mtime=job.mtime)
         try:
             # Taken before reading, so that a change during the read shows as a change afterwards.

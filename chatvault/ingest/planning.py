@@ -1,5 +1,6 @@
 """Compares the files on disk with a state of the index, and says what has to be done."""
 
+import copy
 import os
 import time
 from collections.abc import Mapping, Sequence
@@ -14,8 +15,8 @@ from chatvault.index.snapshot import Snapshot
 from chatvault.index.state import State
 from chatvault.ingest.jobs import Job
 from chatvault.ingest.stamps import UNSETTLED_NS, content_check, is_young, stamp_of
-from chatvault.sources.base import Source, Stat
-from chatvault.sources.formats import FORMATS, source_at
+from chatvault.sources.base import ArchiveFailure, Source, Stat
+from chatvault.sources.formats import ARCHIVE, FORMATS, source_at
 
 _COST_PER_FILE = 1000
 
@@ -48,6 +49,13 @@ class Survey:
             self.files = [File(source, path, stat) for path, source in only.items() if (stat := _stat(source, path))]
         self.path_keys = np.array([key_for(file.path) for file in self.files], np.int64)
         self.stamps = np.array([stamp_of(file.stat) for file in self.files], np.int64)
+
+    def including(self, files: list[File]) -> "Survey":
+        wider = copy.copy(self)
+        wider.files = self.files + files
+        wider.path_keys = np.append(self.path_keys, np.array([key_for(file.path) for file in files], np.int64))
+        wider.stamps = np.append(self.stamps, np.array([stamp_of(file.stat) for file in files], np.int64))
+        return wider
 
     def total_cost(self) -> int:
         return sum(_cost(file.source, file.stat.st_size) for file in self.files)
@@ -114,16 +122,28 @@ def _plan_known_file(plan: Plan, state: State, row: int, file: File) -> None:
             plan.settled.append(entry.serial)
 
 
+def source_named(name: str, root: str) -> Source:
+    if name != ARCHIVE:
+        return source_at(name, root)
+    from chatvault.archive.source import archive_at
+
+    return archive_at(root)
+
+
 def source_of(entry: Entry) -> Source:
-    return source_at(entry.source, os.fsdecode(entry.root))
+    return source_named(entry.source, os.fsdecode(entry.root))
 
 
 def _is_gone(entry: Entry, survey: Survey) -> bool:
-    if entry.source not in FORMATS:
+    if entry.source not in FORMATS and entry.source != ARCHIVE:
         return True
     path, source = os.fsdecode(entry.path), source_of(entry)
-    if any(path == failed or path.startswith((os.path.join(failed, ""), failed + "#")) for failed in survey.failures):
-        return False
+    for failed, reason in survey.failures.items():
+        is_below = path == failed or path.startswith((os.path.join(failed, ""), failed + "#"))
+        if is_below and not isinstance(reason, ArchiveFailure):
+            return False
+    if entry.source == ARCHIVE and survey.asked is None:
+        return True  # it is not served any more
     try:
         stat = source.stat(path)
     except (FileNotFoundError, NotADirectoryError):

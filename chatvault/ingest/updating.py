@@ -1,5 +1,6 @@
 """Carries out plans: small ones on the spot, large ones in workers or by following the process that has the lock."""
 
+import os
 import threading
 import time
 from collections.abc import Callable, Collection
@@ -8,6 +9,7 @@ from chatvault.errors import CacheDamaged
 from chatvault.ingest.ledger import Access, Ledger
 from chatvault.ingest.planning import Plan, Survey, make_plan
 from chatvault.sources.chosen import Sources
+from chatvault.sources.formats import CORPUS
 
 # In bytes of text. A small gap is about 8 MB of logs, and takes a fraction of a second.
 SMALL_GAP = 2_500_000
@@ -28,16 +30,52 @@ class Updater:
         with self.ledger.mutex:
             plan = make_plan(self.ledger.state, survey)
             found, plan.jobs, cost = plan.jobs, [], 0
+            has_archive = bool(found or plan.deleted) and self._has_archive()
+            # Only a sweep can put an item in the place of what a deletion or a rewrite takes away.
+            left = plan.deleted if has_archive else []
+            plan.deleted = [] if left else plan.deleted
             for job in found:
+                if has_archive and job.source != CORPUS and job.previous is None and job.path not in urgent:
+                    continue
                 if job.path in urgent or (job.path not in self._claimed and cost + job.cost <= SMALL_GAP):
                     plan.jobs.append(job)
                     cost += job.cost
             if plan:
                 self._do_now(plan)
-            return len(plan.jobs) == len(found)
+            if has_archive and any(job.source != CORPUS for job in plan.jobs):
+                from chatvault.ingest.archiving import Comparison
+
+                # A failure shows in the next sweep, which tries again.
+                comparison = Comparison(self._sources, survey)
+                comparison.archive(comparison.tasks(self.ledger.state), lambda _: True, patience=0)
+            return len(plan.jobs) == len(found) and not left
 
     def sweep(self, survey: Survey) -> None:
-        """Bring the state up to date with a full survey."""
+        """Bring the state and the archive up to date with a full survey."""
+        if not self._has_archive():
+            self._index(survey)
+            return
+        from chatvault.ingest.archiving import Comparison
+
+        ledger, comparison = self.ledger, Comparison(self._sources, survey)
+        with ledger.mutex:
+            ledger.check()
+            served = comparison.served(ledger.state.snapshot.table if comparison.is_archiving else None)
+        self._index(survey.including(served))
+        if not comparison.is_archiving or self.stopped.is_set():
+            return
+        with ledger.mutex:
+            ledger.check()
+            tasks = comparison.tasks(ledger.state)
+            ledger.check()  # nothing that came from a damaged cache may be archived
+        comparison.archive(tasks, lambda _: not self.stopped.is_set())
+        if (tasks or comparison.is_in_doubt) and (now := comparison.served()) != served:
+            self._index(survey.including(now))
+
+    def _has_archive(self) -> bool:
+        return bool(self._sources.names[1:]) and os.path.isdir(self._sources.settings.archive_dir)
+
+    def _index(self, survey: Survey) -> None:
         ledger, stalled = self.ledger, False
         while not self.stopped.is_set():
             with ledger.mutex:

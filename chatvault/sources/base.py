@@ -27,6 +27,12 @@ class Version(NamedTuple):
 Stat = os.stat_result | Version
 
 
+class ArchiveFailure(str):
+    """Among the failures of a sweep, the reason why something that was read could not be archived."""
+
+    __slots__ = ()
+
+
 class Listing(Struct):
     files: dict[str, Stat] = {}
     # Folders or files that could not be looked at, with the reason. What they held is not taken as deleted.

@@ -16,6 +16,7 @@ class Format(NamedTuple):
 
 
 CORPUS = "corpus"
+ARCHIVE = "archive"  # no format, but what the index calls the source of an archived conversation
 _OPENCODE = places.folder("~/.local/share/opencode", "XDG_DATA_HOME/opencode")
 _CLINE = places.folder(
     "~/.cline/data/sessions", "CLINE_SESSION_DATA_DIR", "CLINE_DATA_DIR/sessions", "CLINE_DIR/data/sessions"
@@ -45,9 +46,13 @@ FORMATS = {
 }
 
 
+def reader_of(name: str) -> type[Source]:
+    module, _, reader = FORMATS[name].reader.rpartition(".")
+    found: type[Source] = getattr(import_module(f"chatvault.sources.{module}"), reader)
+    return found
+
+
 @lru_cache(maxsize=4096)
 def source_at(name: str, root: str) -> Source:
     """One instance for each root, so that it can remember what it found."""
-    module, _, reader = FORMATS[name].reader.rpartition(".")
-    source: Source = getattr(import_module(f"chatvault.sources.{module}"), reader)(root)
-    return source
+    return reader_of(name)(root)

@@ -8,6 +8,7 @@ from chatvault.index.entries import Column, Flag
 from chatvault.ingest.keeper import Standing
 from chatvault.masking import mask_text
 from chatvault.search.view import View
+from chatvault.sources.base import ArchiveFailure
 from chatvault.sources.formats import CORPUS
 from chatvault.sources.text import encodable
 from chatvault.tools.replies import Record, clipped
@@ -17,21 +18,31 @@ _conflicts: WeakKeyDictionary[View, dict[int, int]] = WeakKeyDictionary()
 
 
 class Trouble(Record, kw_only=True):
-    kind: Literal["unreadable", "damaged", "duplicate", "unfinished"]
+    kind: Literal["unreadable", "damaged", "duplicate", "unfinished", "unarchived"]
     path: str
     line: int | None = None
     reason: str
 
 
 def unreadable(standing: Standing, view: View) -> Iterator[Trouble]:
-    for path, reason in standing.listing_failures.items():
+    for path, reason in _failures(standing, of_archiving=False):
         yield Trouble(kind="unreadable", path=encodable(path), reason=encodable(reason))
     for row in view.troubled(Flag.UNREADABLE):
         yield Trouble(kind="unreadable", path=_path(view, row), reason=_reason(view.entry(row).error or ""))
 
 
 def unreadable_count(standing: Standing, view: View) -> int:
-    return len(standing.listing_failures) + len(view.troubled(Flag.UNREADABLE))
+    return len(_failures(standing, of_archiving=False)) + len(view.troubled(Flag.UNREADABLE))
+
+
+def unarchived(standing: Standing) -> Iterator[Trouble]:
+    for path, reason in _failures(standing, of_archiving=True):
+        yield Trouble(kind="unarchived", path=encodable(path), reason=encodable(str(reason)))
+
+
+def _failures(standing: Standing, of_archiving: bool) -> list[tuple[str, str]]:
+    failures = standing.listing_failures.copy()  # a sweep may be adding to it
+    return [(path, reason) for path, reason in failures.items() if isinstance(reason, ArchiveFailure) == of_archiving]
 
 
 def damaged(view: View) -> Iterator[Trouble]:
@@ -46,10 +57,18 @@ def damaged(view: View) -> Iterator[Trouble]:
 def duplicates(view: View) -> Iterator[Trouble]:
     """First those whose text is lost to searches, then the mere copies."""
     lost = conflicts(view)
-    for row, winner in (lost | view.duplicates).items():
+    for row, winner in (lost | repeated(view)).items():
         name, other = clipped(view.conversation(row).id, 80), _path(view, winner)
         reason = f"the newer {other} also has the id {name}" if row in lost else f"a copy of {name}, read from {other}"
         yield Trouble(kind="duplicate", path=_path(view, row), reason=reason)
+
+
+def repeated(view: View) -> dict[int, int]:
+    """The duplicates, but for those that only come of a conversation being archived."""
+    if not view.duplicates:
+        return {}
+    archived = view.snapshot.table.flagged(Flag.ARCHIVED)
+    return {row: winner for row, winner in view.duplicates.items() if not archived[row] and not archived[winner]}
 
 
 def conflicts(view: View) -> dict[int, int]:
@@ -58,10 +77,25 @@ def conflicts(view: View) -> dict[int, int]:
         return {}
     if view not in _conflicts:
         # It covers the fingerprint, and spares decoding thousands of entries for a copy of a whole history.
-        items = view.snapshot.table[Column.ITEM_KEY]
-        differing = ((row, winner) for row, winner in view.duplicates.items() if items[row] != items[winner])
+        table = view.snapshot.table
+        items, archived = table[Column.ITEM_KEY], table.flagged(Flag.ARCHIVED)
+        # Thousands of archived transcripts may each have a twin of bare prompts.
+        is_contained = table.flagged(Flag.PROMPTS_ONLY)
+        differing = (
+            (row, winner)
+            for row, winner in view.duplicates.items()
+            if items[row] != items[winner]
+            and not (archived[winner] and (is_contained[row] or _is_beside(view, winner)))
+        )
         _conflicts[view] = {row: winner for row, winner in differing if not _is_earlier_state(view, row, winner)}
     return _conflicts[view]
+
+
+def _is_beside(view: View, row: int) -> bool:
+    """Whether a row was read from an item together with its original."""
+    from chatvault.archive.source import BESIDE
+
+    return view.path(row).endswith(BESIDE)
 
 
 def _is_earlier_state(view: View, row: int, winner: int) -> bool:
@@ -104,6 +138,11 @@ def standing_notes(standing: Standing, view: View) -> list[str]:
             place = first.path + (f", line {first.line}" if first.line else "")
             files = "1 file" if count == 1 else f"{count} files"
             notes.append(f"{files} {what} ({place}: {first.reason}). corpus_status has details.")
+    if first_unarchived := next(unarchived(standing), None):
+        notes.append(
+            f"The archive is not up to date ({first_unarchived.path}: {first_unarchived.reason}). "
+            "corpus_status has details."
+        )
     return notes
 
 

@@ -53,6 +53,7 @@ class StatusReply(Record, kw_only=True):
     index: IndexStatus
     semantic: SemanticStatus | None = None
     read_only: bool
+    held_back: int = 0  # files that are forgotten, or in an excluded project
     unreadable_files: int
     damaged_places: int
     problems: list[health.Trouble]
@@ -90,7 +91,11 @@ def _sources(context: EmbeddedContext) -> list[SourceStatus]:
 def corpus_status(context: EmbeddedContext, arguments: StatusArguments) -> StatusReply:
     standing, view, keeper, offset = context.standing, context.view, context.keeper, arguments.offset
     troubles = chain(
-        health.unreadable(standing, view), health.duplicates(view), health.damaged(view), health.unfinished(view)
+        health.unreadable(standing, view),
+        health.unarchived(standing),
+        health.duplicates(view),
+        health.damaged(view),
+        health.unfinished(view),
     )
     problems = [trouble for trouble in troubles if (arguments.file or "") in trouble.path][offset:]
     sources = _sources(context)
@@ -116,6 +121,7 @@ def corpus_status(context: EmbeddedContext, arguments: StatusArguments) -> Statu
             ),
             semantic=semantic,
             read_only=context.settings.read_only,
+            held_back=len(view.troubled(Flag.HELD_BACK)),
             unreadable_files=health.unreadable_count(standing, view),
             damaged_places=damaged_places,
             problems=problems[:count],

@@ -322,8 +322,9 @@ def test_a_damaged_file_stops_no_search_and_is_read_once_mended(platform, projec
     assert (len(found(vault, "zeppelin")), vault.corpus_status()["problems"]) == (1, [])
 
 
-def test_one_search_spans_the_assistants_on_a_disk(samples, home, vault):
-    editor, cursor = root_of("copilot-vscode"), root_of("cursor")
+def copy_samples(samples, project):
+    """Into each agent's default place."""
+    home, editor, cursor = Path.home(), root_of("copilot-vscode"), root_of("cursor")
     places = {
         "claude-code": home / ".claude",
         "codex": home / ".codex",
@@ -336,12 +337,16 @@ def test_one_search_spans_the_assistants_on_a_disk(samples, home, vault):
         "cline/data": home / ".cline" / "data",
         "cline/globalStorage": editor / "globalStorage",
         "roo/globalStorage": editor / "globalStorage",
-        "aider/multi-turn": Path.cwd(),
+        "aider/multi-turn": project,
     }
     for name, place in places.items():
         for file in filter(Path.is_file, (samples / name).rglob("*")):
             (copy := place / file.relative_to(samples / name)).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, copy)
+
+
+def test_one_search_spans_the_assistants_on_a_disk(samples, project, vault):
+    copy_samples(samples, project)
     assert {listed["platform"] for listed in vault.list_conversations()["conversations"]} == AGENTS.keys()
     results = vault.search_conversations("read the file", limit=1000)["results"]
     assert {result["platform"] for result in results} >= {

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from chatvault.config import home_folder
 from chatvault.errors import CacheDamaged, VaultError
 from chatvault.index.cache import Cache
 from chatvault.index.entries import Column, Flag
@@ -26,6 +27,7 @@ from chatvault.ingest.planning import Survey, make_plan, source_of
 from chatvault.ingest.updating import STALL_SECONDS, Updater
 from chatvault.sources.base import Source
 from chatvault.sources.chosen import Sources
+from chatvault.sources.remembered import stat_if_there
 from chatvault.store.forgotten import Gate
 
 FRESH_SECONDS = 1.0
@@ -243,7 +245,8 @@ class Keeper:
     def _update(self, sweep: _Sweep) -> None:
         heals = self.heals
         try:
-            self._drop_unfiltered_caches()
+            if self.gate.excluded and self.cache and self._swept_at == _NEVER:
+                self._drop_unfiltered_caches(self.cache)
             with self._ledger.mutex:
                 self._ledger.open()
                 releases = self._ledger.releases
@@ -266,14 +269,17 @@ class Keeper:
             self._written = {path: save for path, save in self._written.items() if save[1] >= sweep.started}
             self._swept_at, self._releases = sweep.started, releases
 
-    def _drop_unfiltered_caches(self) -> None:
-        """When projects are newly excluded, the indexes made before may hold them."""
-        if self.gate.excluded and self.cache and not os.path.isdir(self.cache.folder):
-            from chatvault.index.folders import empty_folder, index_folders
+    def _drop_unfiltered_caches(self, cache: Cache) -> None:
+        """If this index is new, or older than the settings file, the others may hold what is now excluded."""
+        from chatvault.index.folders import empty_folder, index_folders
 
-            with suppress(OSError):
-                for folder in set(index_folders(os.path.dirname(self.cache.folder))) - {self.cache.folder}:
-                    empty_folder(folder)
+        with suppress(OSError):
+            settings = stat_if_there(os.path.join(home_folder(), "config.toml"))
+            if cache.heartbeat() <= (settings.st_mtime_ns if settings else 0):
+                for folder in set(index_folders(os.path.dirname(cache.folder))) - {cache.folder}:
+                    with suppress(OSError):
+                        empty_folder(folder)
+                os.utime(cache.folder)
 
     def _start_merging(self) -> None:
         state, is_indexing = self._ledger.state, self._updater.coverage is not None

@@ -3,11 +3,18 @@ import signal
 import sys
 
 from chatvault.errors import VaultError
+from native_bench import archive, forgetting
 from native_bench.http import command as http
 from native_bench.quality import command as quality
 from native_bench.speed import command as speed
 
-COMMANDS = {"http": http, "quality": quality, "speed": speed}
+COMMANDS = {
+    "archive": archive,
+    "forget": forgetting,
+    "http": http,
+    "quality": quality,
+    "speed": speed,
+}
 
 
 def main() -> int:

@@ -96,7 +96,7 @@ def _look(keeper: Keeper, options: argparse.Namespace) -> tuple[Choice, Preview,
         choice = chooser.before(before)
     else:
         choice = chooser.named(options.ids) if options.project is None else chooser.project(options.project)
-    return choice, preview(chooser.snapshot, choice), chooser.notes
+    return choice, preview(keeper.sources.settings, chooser.snapshot, choice), chooser.notes
 
 
 def _start_of(date: str) -> int:
@@ -131,6 +131,9 @@ def _show_preview(choice: Choice, seen: Preview) -> None:
         )
     if files := seen.corpus_files:
         _section(f"Deleted for good: {plural(len(files), 'corpus file')}", files)
+    if seen.archived:
+        last = f", {seen.only_archived:,} with text that exists nowhere else" if seen.only_archived else ""
+        _section(f"Deleted for good: {plural(seen.archived, 'copy', 'copies')} in the archive{last}.")
     if files := seen.recorder_files:
         _section("Hidden, with all later records, but not deleted", files)
     if seen.transcripts:

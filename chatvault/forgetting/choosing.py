@@ -19,7 +19,7 @@ from chatvault.search.view import View
 from chatvault.sources.claude_code.prompt_history import PromptHistory
 from chatvault.sources.claude_code.state import PLATFORM as CLAUDE_CODE
 from chatvault.sources.formats import FORMATS
-from chatvault.store.forgotten import enclosing_folders, hashed_folder
+from chatvault.store.forgotten import Forgetting, enclosing_folders, hashed, hashed_folder
 from chatvault.times import now_ms
 from chatvault.tools.health import standing_notes
 
@@ -36,6 +36,10 @@ class Choice(Struct):
 
     def __bool__(self) -> bool:
         return bool(self.ids or self.folders)
+
+    def as_entry(self) -> Forgetting:
+        projects, records = sorted(set(map(hashed_folder, self.folders))), [f"{key:016x}" for key in self.records]
+        return Forgetting(0, self.at, sorted(map(hashed, self.ids)), projects, records)
 
 
 class Chooser:

@@ -5,14 +5,17 @@ import os
 import numpy as np
 from msgspec import Struct
 
+from chatvault.archive.catalog import list_items
+from chatvault.config import Settings
 from chatvault.forgetting.choosing import Choice, message_runs
 from chatvault.index.arrays import Array
 from chatvault.index.entries import Column, Flag
 from chatvault.index.snapshot import Snapshot
 from chatvault.masking import mask_text
-from chatvault.sources.formats import CORPUS
+from chatvault.sources.formats import ARCHIVE, CORPUS
 from chatvault.sources.recorder.layout import PLATFORM as RECORDER
 from chatvault.sources.text import encodable
+from chatvault.store.forgotten import VERSION, Barrier, ForgetList
 
 
 class Listed(Struct):
@@ -26,13 +29,15 @@ class Listed(Struct):
 class Preview(Struct):
     conversations: list[Listed]  # newest first
     corpus_files: list[str]  # are deleted
+    archived: int  # copies in the archive, which are deleted
+    only_archived: int  # conversations of which the archive holds more than the source, if that is there at all
     recorder_files: list[str]  # stay, and are hidden
     transcripts: int  # other programs' files, which stay
     forks: list[Listed]  # stay, and repeat some of the messages
     summarisers: list[Listed]  # stay, and lose their summaries of it everywhere but in their archived bytes
 
 
-def preview(snapshot: Snapshot, choice: Choice) -> Preview:
+def preview(settings: Settings, snapshot: Snapshot, choice: Choice) -> Preview:
     table = snapshot.table
     chosen = np.zeros(len(table), bool)
     chosen[choice.rows] = True
@@ -41,18 +46,25 @@ def preview(snapshot: Snapshot, choice: Choice) -> Preview:
         source: sorted(encodable(os.fsdecode(entry.path)) for entry in entries if entry.source == source)
         for source in (CORPUS, RECORDER)
     }
-    foreign = [entry.conversation for entry in entries if entry.source not in paths]
     summarisers, records = table.flagged(Flag.TITLES_OTHERS) & table.visible & ~chosen, set(choice.records)
     for row in summarisers.nonzero()[0].tolist():
         summarisers[row] = any(key in records for key, _ in table.conversation(row).titles_for_records)
     return Preview(
         _listed(snapshot, chosen & (table.visible | table.documents)),
         paths[CORPUS],
+        _archived(settings, choice),
+        int((chosen & table.visible & table.flagged(Flag.ARCHIVED)).sum()),
         paths[RECORDER],
-        sum(not found.archived for found in foreign if found),
+        sum(entry.source not in (CORPUS, RECORDER, ARCHIVE) for entry in entries),
         _listed(snapshot, _repeaters(snapshot, chosen)),
         _listed(snapshot, summarisers),
     )
+
+
+def _archived(settings: Settings, choice: Choice) -> int:
+    """Also those of sources that are switched off."""
+    barrier = Barrier(ForgetList(VERSION, [choice.as_entry()]))
+    return sum(barrier.bars(item.conversation) for item in list_items(settings.archive_dir).items)
 
 
 def _repeaters(snapshot: Snapshot, chosen: Array) -> Array:

@@ -9,8 +9,10 @@ from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
+from msgspec import structs
 
 from chatvault import disk
+from chatvault.archive.catalog import purge
 from chatvault.config import Settings, default_cache_folder
 from chatvault.errors import CacheDamaged, Unreadable, VaultError
 from chatvault.forgetting.choosing import Choice
@@ -28,7 +30,7 @@ from chatvault.sources.claude_code.prompt_outline import is_outline
 from chatvault.sources.corpus.document import read_document
 from chatvault.store.files import locked_folder, remove_leftovers, sync_folder
 from chatvault.store.forget_list import add_entry, mark_finished
-from chatvault.store.forgotten import VERSION, Barrier, ForgetList, Forgetting, hashed, hashed_folder
+from chatvault.store.forgotten import VERSION, Barrier, ForgetList, Forgetting, hashed
 
 _LOCK_SECONDS = 15.0  # a server may be rewriting its own segments
 
@@ -37,15 +39,7 @@ def forget(keeper: Keeper, choice: Choice) -> Forgetting:
     """From here on no request shows it. `finish` has to follow."""
     settings = keeper.sources.settings
     settings.require_writable("forget")
-    entry = Forgetting(
-        number=0,
-        at=choice.at,
-        ids=sorted(map(hashed, choice.ids)),
-        projects=sorted(set(map(hashed_folder, choice.folders))),
-        records=[f"{key:016x}" for key in choice.records],
-        unfinished=_places(settings),
-    )
-    return add_entry(keeper.gate.file, entry)
+    return add_entry(keeper.gate.file, structs.replace(choice.as_entry(), unfinished=_places(settings)))
 
 
 def unfinished(keeper: Keeper) -> list[Forgetting]:
@@ -63,6 +57,7 @@ def finish(keeper: Keeper) -> list[str]:
     barrier, failures = Barrier(ForgetList(VERSION, entries)), []
     steps: dict[str, Callable[[], None]] = {
         "the corpus": lambda: _delete_corpus_files(keeper, barrier),
+        "the archive": lambda: _purge_archive(keeper.sources.settings, barrier),
         "the index": lambda: _scrub_index(keeper),
         "other indexes": lambda: _drop_other_indexes(keeper),
     }
@@ -115,6 +110,11 @@ def _heading_of(path: str) -> Conversation | None:
         document, _ = read_document(file, path)
         return Conversation(document.id, "", "", document.updated_at, "", project=document.project)
     return None
+
+
+def _purge_archive(settings: Settings, barrier: Barrier) -> None:
+    for file, reason in purge(settings, lambda item: barrier.bars(item.conversation)).damaged.items():
+        raise VaultError(f"{file} is too damaged to tell whose it is ({reason}). Restore it, or delete it.")
 
 
 def _scrub_index(keeper: Keeper) -> None:

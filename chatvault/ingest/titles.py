@@ -8,6 +8,7 @@ from msgspec import msgpack, structs
 from chatvault.fingerprints import TEXT_BITS, close_chain
 from chatvault.index.entries import Entry, Flag
 from chatvault.index.snapshot import Snapshot
+from chatvault.sources.formats import ARCHIVE
 
 
 def with_title(entry: Entry, borrowed: str | None) -> Entry:
@@ -26,14 +27,19 @@ def without_summaries(entry: Entry, records: Set[int]) -> Entry:
     found = entry.conversation
     if not records or found is None or records.isdisjoint(key for key, _ in found.titles_for_records):
         return entry
+    kept = tuple(pair for pair in found.titles_for_records if pair[0] not in records)
+    state = _with_titles(entry.state, dict(kept), entry.source == ARCHIVE)
+    return structs.replace(entry, conversation=structs.replace(found, titles_for_records=kept), state=state)
+
+
+def _with_titles(state: bytes, titles: dict[int, str], is_archived: bool) -> bytes:
+    """Only Claude Code writes summaries, and its reader carries them from one part of a log to the next."""
     from chatvault.sources.claude_code.state import State
 
-    kept = tuple(pair for pair in found.titles_for_records if pair[0] not in records)
-    # Only Claude Code writes summaries, and its reader carries them from one append to the next.
-    state = entry.state and msgpack.encode(
-        structs.replace(msgpack.decode(entry.state, type=State), titles_for_records=dict(kept))
-    )
-    return structs.replace(entry, conversation=structs.replace(found, titles_for_records=kept), state=state)
+    if state and is_archived:
+        offset, inner = msgpack.decode(state, type=tuple[int, bytes])
+        return msgpack.encode((offset, _with_titles(inner, titles, False)))
+    return state and msgpack.encode(structs.replace(msgpack.decode(state, type=State), titles_for_records=titles))
 
 
 def retitled_entries(snapshot: Snapshot) -> Iterator[Entry]:

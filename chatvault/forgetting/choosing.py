@@ -48,6 +48,7 @@ class Chooser:
         standing = keeper.standing()
         self.snapshot, self._table = standing.snapshot, standing.snapshot.table
         self._view, self._keeper = View(self.snapshot), keeper
+        self._bare_summaries = self._table.flagged(Flag.TITLES_OTHERS) & ~self._table.flagged(Flag.LISTED)
         self._barrier = keeper.gate.barrier()
         self.notes = standing_notes(standing, self._view)
 
@@ -65,7 +66,7 @@ class Chooser:
         return self._with_kin(rows)
 
     def before(self, time: int) -> Choice:
-        shown = self._table.visible | self._table.documents
+        shown = self._table.visible | self._table.documents | self._bare_summaries
         # A subagent ends before its session does, and stays as long as that.
         is_part = np.isin(self._table[Column.PARENT_KEY], self._table[Column.ID_KEY][shown])
         return self._with_kin((shown & ~is_part & (self._table[Column.UPDATED_AT] < time)).nonzero()[0].tolist())
@@ -78,7 +79,10 @@ class Chooser:
         wanted = set(map(hashed_folder, folders))
         inside = {folder for folder in self._table.folders if wanted & enclosing_folders(folder)}
         rows = [row for row, both in enumerate(self._table.texts("folder")) if inside.intersection(both.split("\n"))]
-        choice = self._with_kin(rows)
+        # A file of nothing but summaries names no project, but lies among its transcripts.
+        homes = {os.path.dirname(entry.path) for entry in map(self._table.entry, rows) if entry.source == CLAUDE_CODE}
+        bare = self._bare_summaries.nonzero()[0].tolist()
+        choice = self._with_kin(rows + [row for row in bare if os.path.dirname(self._table.entry(row).path) in homes])
         choice.folders = folders
         return choice
 
@@ -151,7 +155,7 @@ class Chooser:
         }
         named = set(keys[np.isin(keys, np.array([*set().union(*offers.values())], np.int64))].tolist())
         for row, offered in offers.items():
-            chosen[row] |= offered <= named and not table[Column.MESSAGE_COUNT][row]
+            chosen[row] |= self._bare_summaries[row] and offered <= named
         # A summary names the last record, and is written when the next session starts.
         for row in resumable.nonzero()[0].tolist():
             named.update(record_keys(snapshot, snapshot.runs_of(row)[-1:])[-1:].tolist())

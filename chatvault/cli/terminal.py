@@ -3,10 +3,20 @@
 import os
 import re
 import sys
-from typing import Any
+from typing import Any, Self
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_STYLES = {"bold": "1", "dim": "2", "match": "1;33", "id": "36", "bad": "31", "good": "32"}
+_STYLES = {"bold": "1", "dim": "2", "match": "1;33", "id": "36", "bad": "31", "good": "32", "note": "33"}
+_MARKS = {
+    "ok": ("✓", "good"),
+    "note": ("!", "note"),
+    "problem": ("✗", "bad"),
+    "add": ("+", "good"),
+    "change": ("~", "note"),
+    "remove": ("-", "bad"),
+    "absent": ("·", "dim"),
+}
+_SUBJECT_WIDTH = 18
 
 
 def safe(text: object) -> str:
@@ -30,6 +40,33 @@ def warn(text: object) -> None:
     print(safe(text), file=sys.stderr)
 
 
+def with_tilde(text: str) -> str:
+    """Shortens the paths in the home folder, except quoted ones, in which a shell would not expand it."""
+    home = os.path.expanduser("~")
+    return safe(text if os.name == "nt" else re.sub(rf"(?<!\S){re.escape(home)}(?=/)", "~", text))
+
+
+def print_row(mark: str, subject: str, text: str) -> None:
+    """One line of a checklist."""
+    lead = f"  {styled(*_MARKS[mark])} {styled(subject.ljust(_SUBJECT_WIDTH), 'dim' if mark == 'absent' else 'bold')} "
+    indent = _SUBJECT_WIDTH + 5
+    print(lead + f"\n{' ' * indent}".join(_wrapped(with_tilde(text), indent)))
+
+
+def print_under(text: str, style: str = "dim", verbatim: bool = False) -> None:
+    """A detail of the checklist's last line."""
+    for number, line in enumerate([safe(text)] if verbatim else _wrapped(with_tilde(text), 8)):
+        print(" " * (8 if number else 6) + styled(line, style))
+
+
+def _wrapped(text: str, indent: int) -> list[str]:
+    import shutil
+    import textwrap
+
+    width = max(30, shutil.get_terminal_size().columns - indent) if sys.stdout.isatty() else sys.maxsize
+    return textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False)
+
+
 class ProgressBar:
     """Appears on the first report, and only on a terminal, so that a quick command never pays for importing rich."""
 
@@ -37,6 +74,12 @@ class ProgressBar:
         self._label = label
         self._progress: Any = None
         self._closed = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     def update(self, share: float) -> None:
         if self._closed or not sys.stderr.isatty():

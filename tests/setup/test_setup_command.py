@@ -1,0 +1,293 @@
+import json
+import os
+import shlex
+import stat
+import sys
+import tomllib
+
+import pytest
+from histories import user, write_log
+
+from chatvault.archive.switch import is_on
+from chatvault.setup import jsonc
+from chatvault.setup.clients import CLIENTS
+from chatvault.setup.launcher import own_launcher
+
+CURSOR, CODEX, HOOKS = ".cursor/mcp.json", ".codex/config.toml", ".claude/settings.json"
+posix = pytest.mark.skipif(os.name == "nt", reason="needs modes and links")
+
+
+def tree(folder, skip="nothing"):
+    paths = (path for path in folder.rglob("*") if skip not in path.parts)
+    return {path: path.read_bytes() if path.is_file() else None for path in paths}
+
+
+def entry(path, key="mcpServers"):
+    text = path.read_bytes().decode("utf-8-sig", "replace")
+    return (tomllib.loads(text)["mcp_servers"] if path.suffix == ".toml" else jsonc.parse(text)[key])["chatvault"]
+
+
+def words(found):
+    return [found["command"], *found["args"]]
+
+
+@pytest.mark.parametrize(
+    ("platform", "apps"), [("linux", ".config"), ("darwin", "Library/Application Support"), ("win32", "Roaming")]
+)
+def test_each_client_s_file_on_each_system(home, monkeypatch, platform, apps):
+    monkeypatch.setenv("APPDATA", str(home / "Roaming"))
+    extension = f"{apps}/Code/User/globalStorage/saoudrizwan.claude-dev"
+    for folder in (".claude", f"{apps}/Claude", ".codex", ".cursor", ".gemini", ".cline/data", extension):
+        (home / folder).mkdir(parents=True)
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "platform", platform)
+        found = {name: client.files() for name, client in CLIENTS.items()}
+    expected = {
+        "claude-code": [".claude.json"],
+        "claude-desktop": [f"{apps}/Claude/claude_desktop_config.json"],
+        "codex": [CODEX],
+        "cursor": [CURSOR],
+        "gemini-cli": [".gemini/settings.json"],
+        "vscode": [f"{apps}/Code/User/mcp.json"],
+        "cline": [f"{base}/settings/cline_mcp_settings.json" for base in (".cline/data", extension)],
+    }
+    assert found == {name: [str(home / file) for file in files] for name, files in expected.items()}
+
+
+def test_overrides_the_packaged_desktop_app_and_a_client_that_has_never_run(home, put, monkeypatch, stand_in):
+    packaged = put("Packages/Claude_abc/LocalCache/Roaming/Claude/claude_desktop_config.json", "{}")
+    monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(home / "work"))
+    stand_in("claude", "")
+    found = {name: files for name, client in CLIENTS.items() if (files := client.files())}
+    assert found == {"claude-code": [str(home / "work/.claude.json")], "claude-desktop": [str(packaged)]}
+
+
+def test_all_seven_are_registered_and_removal_leaves_no_trace(home, setup):
+    assert setup(*(f"--client={name}" for name in CLIENTS), "--hooks", "--rule=cline", "--rule=cursor").code == 0
+    for name, client in CLIENTS.items():
+        found = entry(home / client.files()[0], "servers" if name == "vscode" else "mcpServers")
+        assert words(found) == [*own_launcher(), "mcp"]
+        assert os.path.isabs(found["command"])
+        assert found.get("timeout") == (60 if name == "cline" else None)
+        assert found.get("startup_timeout_sec") == (60 if name == "codex" else None)
+    assert sorted(os.listdir()) == [".clinerules", ".cursor"]
+    assert setup("--remove").code == 0
+    assert os.listdir() == []
+    assert [path for path, data in tree(home, ".chatvault").items() if data is not None] == []
+
+
+SHAPES = [
+    (CURSOR, b""),
+    (CURSOR, b"{}"),
+    (CURSOR, b"{ }\n"),
+    (CURSOR, b"// nothing yet"),
+    (CURSOR, b'{"mcpServers":{}}'),
+    (CURSOR, b'{\n  "mcpServers": {\n  }\n}'),
+    (CURSOR, b'{"mcpServers":{"other":{"command":"x"}},"n":1.10}'),
+    (CURSOR, b'\xef\xbb\xbf{ // caf\xe9\r\n\t"mcpServers": {\r\n\t\t/* mine */\r\n\t\t"other": {},\r\n\t},\r\n}\r\n'),
+    (CURSOR, b'{"mcpServers": {"old": {}}, "mcpServers": {"new": {}}}'),
+    (CODEX, b""),
+    (CODEX, b'model = "x" # no newline'),
+    (CODEX, b'\xef\xbb\xbf[mcp_servers.other]\r\ncommand = "x"\r\n\r\n# about tui\r\n[tui]\r\nn = nan\r\n\r\n'),
+    (CODEX, b"[mcp_servers]\n"),
+    (CODEX, b'mcp_servers = { other = { command = "x" } } # inline\n'),
+    (CODEX, b'mcp_servers.other.command = "x"\n[tui]\n'),
+    (CODEX, b'notes = """\n[mcp_servers.chatvault]\n"""\n'),
+]
+
+
+@pytest.mark.parametrize(("name", "original"), SHAPES)
+def test_only_the_entry_is_added_a_repeat_writes_nothing_and_removal_gives_the_bytes_back(
+    home, put, setup, name, original
+):
+    path = put(name, original)
+    assert setup().code == 0
+    edited, once = path.read_bytes(), tree(home)
+    assert words(entry(path)) == [*own_launcher(), "mcp"]
+    grown = len(edited) - len(original)
+    assert any(edited[:cut] + edited[cut + grown :] == original for cut in range(len(original) + 1))
+    assert b"\r" not in original or edited.count(b"\n") == edited.count(b"\r\n")
+    assert [backup.read_bytes() for backup in home.glob(".chatvault/backups/*/*")] == [original]
+    assert "up to date" in setup().out
+    assert tree(home) == once
+    assert setup("--remove").code == 0
+    assert path.read_bytes() == original
+
+
+@pytest.mark.parametrize(
+    ("name", "original", "change"),
+    [
+        (CURSOR, '{\n    "theme": "dark" // mine\n}\n', lambda text: text.replace("dark", "light")),
+        (CODEX, 'model = "x"\n', lambda text: text + "\n# about tui\n[tui]\nn = 1\n"),
+        (
+            HOOKS,
+            '{\n  "hooks": {\n    "SessionEnd": [{"hooks": []}]\n  },\n  "n": 7\n}',
+            lambda t: t.replace(": 7", ": 8"),
+        ),
+    ],
+)
+def test_removal_keeps_what_changed_since(put, setup, name, original, change):
+    path = put(name, original)
+    setup("--hooks")
+    path.write_bytes(change(path.read_bytes().decode()).encode())
+    setup("--remove")
+    assert path.read_bytes().decode() == change(original)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        (
+            ".cline/data/settings/cline_mcp_settings.json",
+            '{"mcpServers": {"chatvault": {\n  "command": "/old/python3", // moved\n'
+            '  "args": ["-m", "chatvault", "mcp", "--tools", "core"],\n  "env": {"KEY": "hunter2"}, "timeout": 5}}}',
+        ),
+        (
+            CODEX,
+            '[mcp_servers.chatvault]\ncommand = "chatvault" # moved\nargs = ["mcp", "--tools", "core"]\n\n'
+            '[mcp_servers.chatvault.env]\nKEY = "hunter2"\n',
+        ),
+    ],
+)
+def test_an_entry_is_updated_and_keeps_what_the_user_added(put, setup, name, text):
+    path = put(name, text)
+    result = setup("--sources=codex")
+    found = entry(path)
+    assert words(found) == [*own_launcher(), "mcp", "--tools", "core"]
+    assert found["env"] == {"KEY": "hunter2", "CHATVAULT_SOURCES": "codex"}
+    assert found.get("timeout", 5) == 5
+    assert " moved\n" in path.read_text()
+    assert "hunter2" not in result.out
+    assert "up to date" in setup().out
+    setup("--remove")
+    assert "chatvault" not in path.read_text()
+
+
+def test_a_comment_above_the_next_table_stays_with_it(put, setup):
+    rest = "\n# about tui\n[tui]\n"
+    path = put(CODEX, '[mcp_servers.chatvault]\ncommand = "chatvault"\n' + rest)
+    setup("--sources=codex", "--tools=core")
+    assert path.read_text().endswith(rest)
+    assert entry(path)["env"] == {"CHATVAULT_SOURCES": "codex", "CHATVAULT_TOOLS": "core"}
+    setup("--remove")
+    assert path.read_text() == rest
+
+
+def test_the_server_gets_the_settings_that_setup_saw_but_no_token(put, setup, monkeypatch):
+    path = put(CURSOR, "{}")
+    monkeypatch.setenv("CHATVAULT_CORPUS_DIR", "chats")
+    monkeypatch.setenv("CHATVAULT_TOKEN", "secret")
+    setup()
+    assert entry(path)["env"] == {"CHATVAULT_CORPUS_DIR": os.path.abspath("chats")}
+
+
+@pytest.mark.parametrize("own", [{"url": "https://vault.example/mcp"}, {"command": "uvx", "args": ["chatvault"]}])
+def test_an_entry_of_the_user_s_own_is_left(put, setup, own):
+    path = put(CURSOR, text := json.dumps({"mcpServers": {"chatvault": own}}))
+    for result in (setup(), setup("--remove")):
+        assert (result.code, "your own" in result.out, path.read_text()) == (0, True, text)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        (CURSOR, '{\n"a": 1\n"b": 2}', "line 3, column 1"),
+        (CURSOR, "[]", "expected an object at the top"),
+        (CURSOR, '{"mcpServers": []}', "expected an object at mcpServers"),
+        (CURSOR, '{"mcpServers": {"chatvault": {"args": "mcp"}}}', "chatvault.args"),
+        (CURSOR, "{}".encode("utf-16"), "UTF-16"),
+        (CODEX, "a = 1\nb =\n", "line 2"),
+    ],
+)
+def test_a_file_that_cannot_be_used_is_left_alone_and_the_others_are_done(put, setup, name, content, cause):
+    path, other = put(name, content), put(".gemini/settings.json", "{}")
+    before, result = path.read_bytes(), setup()
+    assert (result.code, path.read_bytes()) == (1, before)
+    assert cause in result.out
+    assert entry(other)
+
+
+@posix
+def test_a_link_and_a_mode_stay_and_a_backup_is_private(home, put, setup):
+    real = put("dotfiles/mcp.json", "{}")
+    real.chmod(0o640)
+    (link := home / CURSOR).parent.mkdir()
+    link.symlink_to(real)
+    setup()
+    assert (link.is_symlink(), stat.S_IMODE(real.stat().st_mode), bool(entry(real))) == (True, 0o640, True)
+    assert {path.stat().st_mode & 0o77 for path in home.glob(".chatvault/backups/*/*")} == {0}
+    real.chmod(0o444)
+    assert "read-only" in setup("--remove").out
+    assert entry(real)
+
+
+def test_a_dry_run_shows_the_change_but_no_secret_and_writes_nothing(home, put, run):
+    put(CURSOR, '{"mcpServers":{"other":{"env":{"KEY":"hunter2"}}}}')
+    write_log(home, "s1", user("hello"))
+    before = tree(home.parent)
+    result = run("setup", "--dry-run", "--hooks", "--rule", "cline", "--yes")
+    assert (result.code, tree(home.parent)) == (0, before)
+    assert f"+ command = {json.dumps(own_launcher()[0])}" in result.out
+    assert "4 files would change" in result.out
+    assert "hunter2" not in result.out
+
+
+@pytest.mark.parametrize(("words", "typed"), [((), ""), ((), "what?\nn\n"), (("--read-only", "--yes"), "")])
+def test_nothing_is_written_without_consent(home, put, run, words, typed):
+    put(CURSOR, "{}")
+    before = tree(home)
+    assert (run("setup", *words, typed=typed).code, tree(home)) == (1, before)
+
+
+@pytest.mark.parametrize("wants_archive", [True, False])
+def test_it_offers_the_archive_indexes_and_shows_what_it_found(home, run, wants_archive):
+    log = write_log(home, "s1", user("hello"))
+    result = run("setup", typed="y\n" + ("\n" if wants_archive else "no\n"))
+    assert (result.code, is_on(str(home / ".chatvault/archive"))) == (0, wants_archive)
+    assert "1 conversation can be searched" in result.out
+    log.unlink()
+    assert ("claude-code:s1" in run("list").out) == wants_archive
+
+
+def test_yes_does_not_overrule_an_archive_that_was_turned_off(home, run):
+    run("archive", "on")
+    run("archive", "off")
+    assert run("setup", "--yes", "--no-index").code == 0
+    assert not is_on(str(home / ".chatvault/archive"))
+
+
+def test_hooks_join_the_user_s_own_follow_a_move_and_go_alone(home, put, setup, stand_in, monkeypatch):
+    mine = {"hooks": [{"type": "command", "command": "echo 'mine"}]}
+    path = put(HOOKS, original := json.dumps({"hooks": {"SessionStart": [mine]}}, indent=2))
+    setup("--hooks", "--sources=codex")
+    path.write_text(path.read_text().replace("session-end --sources=codex", "session-end --sources=codex 2>>$LOG"))
+    moved = stand_in("chatvault", "", home / "new place")
+    monkeypatch.setattr(sys, "argv", [str(moved)])
+    setup("--sources=claude-code")
+    hooks, start = json.loads(path.read_text())["hooks"], f"{shlex.quote(str(moved))} hook"
+    assert hooks["SessionStart"][0]["hooks"][0]["command"] == f"{start} session-start --sources=claude-code"
+    assert hooks["SessionStart"][1:] == [mine]
+    assert hooks["SessionEnd"][0]["hooks"][0]["command"] == f"{start} session-end --sources=claude-code 2>>$LOG"
+    setup("--remove", "--hooks")
+    assert path.read_text() == original
+    assert entry(home / ".claude.json")
+
+
+def test_rules_are_what_the_rule_command_prints_and_an_edited_one_stays(home, put, setup, run):
+    shared = put("shop/.clinerules", "Use tabs.")
+    setup("--rule=cline", "--rule=cursor", "--project", home / "shop")
+    own = home / "shop/.cursor/rules/chatvault.mdc"
+    assert own.read_text() == run("rule", "cursor").out
+    assert shared.read_text() == "Use tabs.\n" + run("rule", "cline").out
+    own.write_text("My version.")
+    assert "your own" in setup("--rule=cursor", "--project", home / "shop").out
+    setup("--remove", "--project", home / "shop")
+    assert (shared.read_text(), own.read_text()) == ("Use tabs.", "My version.")
+
+
+@posix
+def test_a_project_s_link_cannot_send_the_rule_elsewhere(home, setup):
+    (home / "elsewhere").mkdir()
+    os.symlink(home / "elsewhere", ".clinerules")
+    assert "link out of the project" in setup("--rule=cline").out
+    assert os.listdir(home / "elsewhere") == []

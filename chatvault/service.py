@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import cached_property, partial
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from chatvault.callers import OWNER, Caller
 from chatvault.config import Settings
@@ -11,6 +11,9 @@ from chatvault.ingest.keeper import Keeper
 from chatvault.tools.arguments import Arguments, parse_arguments
 from chatvault.tools.catalog import Effect, Tool, tool_named
 from chatvault.tools.embedded import EmbeddedBackend
+
+if TYPE_CHECKING:
+    from chatvault.opensearch.cluster import Cluster
 
 
 class Backend(Protocol):
@@ -40,7 +43,14 @@ class Service:
         self.settings, self._max_bytes = settings, max_bytes
         self._open_embedded = partial(EmbeddedBackend, settings, patience, auto_refresh, one_shot, on_progress)
         self._opened: list[Backend] = []
-        self._backend: Backend = self._embedded
+        self._cluster: Cluster | None = None
+        if settings.opensearch_url is None:
+            self._backend: Backend = self._embedded
+        else:
+            from chatvault.tools.clustered import ClusterBackend
+
+            self._opened.append(backend := ClusterBackend(settings))
+            self._backend, self._cluster = backend, backend.cluster
 
     @cached_property
     def _embedded(self) -> EmbeddedBackend:
@@ -51,6 +61,12 @@ class Service:
     def keeper(self) -> Keeper:
         """Of this machine's own index, even where a cluster answers the tools."""
         return self._embedded.keeper
+
+    @property
+    def cluster(self) -> "Cluster":
+        if self._cluster is None:
+            raise VaultError("There is no team's vault here: CHATVAULT_OPENSEARCH_URL is not set.")
+        return self._cluster
 
     def warm_up(self) -> None:
         """Start what the first call would have to wait for."""

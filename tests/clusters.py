@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from chatvault.config import load_settings
+from chatvault.config import Settings, load_settings
 from chatvault.opensearch.client import Client
 from chatvault.opensearch.cluster import Cluster
 
@@ -72,3 +72,11 @@ def team_settings(opensearch_url):
 def cluster(team_settings):
     with closing(Cluster(team_settings)) as opened:
         yield opened
+
+
+@pytest.fixture(scope="session")
+def shared_settings(opensearch_url):
+    """One index for the tests that keep to persons of their own and share nothing, which spares making one each."""
+    settings = Settings("", (), None, "", opensearch_url=opensearch_url, opensearch_index=new_index_name())
+    yield settings
+    delete_indexes(opensearch_url, settings.opensearch_index)

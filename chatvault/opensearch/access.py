@@ -23,6 +23,7 @@ from chatvault.opensearch.records import Head, Version, Visibility, decode_head
 
 SERVER = "(server)"  # the owner of what is saved without a person's token
 PAGE = 1000  # well inside the result window of 10,000
+SIGNATURE_BYTES = 16
 _SEARCH_TIMEOUT = "30s"
 _CALL_KEEP_ALIVE = "2m"
 _MAX_HIDDEN = 30_000
@@ -115,7 +116,7 @@ class Access:
 
     def signature(self, data: bytes) -> bytes:
         """Binds a cursor to this person."""
-        return hmac.digest(self.cluster.secret, self.key("cursor").encode() + data, "sha256")[:16]
+        return hmac.digest(self.cluster.secret, self.key("cursor").encode() + data, "sha256")[:SIGNATURE_BYTES]
 
     def _get(self, keys: list[str]) -> list[Json]:
         client, found = self.cluster.client, list[Json]()

@@ -27,6 +27,7 @@ Images = Mapping[tuple[int, int], bytes]  # by the index of the message, and the
 BLOCK_BYTES = 8 << 10  # what a snippet costs to fetch
 PIECE_BYTES = 1 << 20  # no document holds much more text, however long a message is
 FAILED = "failed"  # a label
+_GENUINE_WEIGHT = 0.2  # as in `search.ranking`: many echoes of a word must not add up to one real use of it
 _MESSAGE_BYTES = 100  # that a message takes besides its text
 
 
@@ -95,7 +96,7 @@ class Batch:
             "link": {"name": Type.WORDS, "parent": self._key},
             "first": first,
             "kind": kind,
-            "weight": weight,
+            "weight": weight * min(1, weight / _GENUINE_WEIGHT),
             "words": [" ".join(own.words) for own in analysed],
             "parts": list(chain.from_iterable(own.parts for own in analysed)),
             "labels": list({label for message in alike for label in _labels(message)}),
@@ -147,6 +148,7 @@ def head_document(key: str, head: Head) -> Json:
         "forks": [f"{point:x}" for point in found.fork_points],
         "length": head.published.length,
         "passages": head.published.passages,
+        "size": head.published.size,
     }
 
 

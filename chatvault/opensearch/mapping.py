@@ -56,11 +56,11 @@ _FIELDS: Json = {
     "places": _SUBSTRINGS,
     **{name: {"type": "keyword"} for name in "type key owner visibility hidden id platform source project".split()},  # noqa: SIM905
     **{name: {"type": "keyword", "doc_values": False} for name in ("write", "names", "parent", "forks", "labels")},
-    **{name: {"type": "long"} for name in ("updated_at", "started_at", "id_key", "passages", "first", "end", "piece")},
+    **{name: {"type": "long"} for name in ("updated_at", "started_at", "id_key", "passages", "size")},
+    **{name: {"type": "integer"} for name in ("first", "end", "piece", "image")},
     **{name: {"type": "float"} for name in ("weight", "length")},
     **{name: {"type": "boolean"} for name in ("published", "is_document")},
     "kind": {"type": "byte"},
-    "image": {"type": "integer"},
 }
 
 

@@ -1,1 +1,1 @@
-from clusters import cluster, opensearch_url, team_settings  # noqa: F401
+from clusters import cluster, opensearch_url, shared_settings, team_settings  # noqa: F401

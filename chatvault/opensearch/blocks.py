@@ -1,0 +1,108 @@
+"""Fetches stored messages and images."""
+
+from base64 import b64decode
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from chatvault.model import Image, Message
+from chatvault.opensearch.client import Json, Unavailable
+from chatvault.opensearch.mapping import Type
+from chatvault.opensearch.queries import all_of, any_of, between, term
+from chatvault.opensearch.records import decode_messages
+from chatvault.opensearch.shelf import Shelf
+from chatvault.search.screen import StoredMessage, masked_message
+
+_FIRST_PAGE = 8  # documents; most readers stop early
+_LARGEST_PAGE = 512
+_SPANS_PER_SEARCH = 250  # a query may have 1,024 clauses
+
+
+class Block(NamedTuple):
+    row: int
+    first: int
+    messages: list[Message]
+
+
+class FetchedMessage(StoredMessage):
+    def __init__(self, index: int, message: Message, masks: bool) -> None:
+        self._text, self._masks = message.text.encode(), masks
+        self.index, self.size = index, len(self._text)
+        self.message = (masked_message if masks else replace)(replace(message, text=""))
+
+    def _as_written(self, start: int, end: int) -> bytes:
+        return self._text[start:end]
+
+
+def messages_from(shelf: Shelf, row: int, start: int) -> Iterator[tuple[int, Message]]:
+    """Each with its index, as it is stored."""
+    count, index = shelf.seen[row].version.count, start
+    if start < count:
+        for block in _blocks(shelf, [row], between("end", start + 1, None), _FIRST_PAGE):
+            if block.first > index:
+                break
+            yield from enumerate(block.messages[index - block.first :], index)
+            index = block.first + len(block.messages)
+            if index == count:
+                return
+        raise _incomplete()
+
+
+def blocks_of(shelf: Shelf, spans: Mapping[int, Sequence[range]]) -> list[Block]:
+    """The blocks that hold any of these messages of these conversations, in order."""
+    wanted = [(row, span) for row, own in spans.items() for span in own if span]
+    found: dict[tuple[int, int], Block] = {}
+    for start in range(0, len(wanted), _SPANS_PER_SEARCH):
+        some = wanted[start : start + _SPANS_PER_SEARCH]
+        query = any_of(*(all_of(shelf.keys([row]), *_overlapping(shelf, row, span)) for row, span in some))
+        blocks = _blocks(shelf, {row for row, _ in some}, query, _LARGEST_PAGE)
+        found |= {(block.row, block.first): block for block in blocks}
+    return [found[place] for place in sorted(found)]
+
+
+def image_bytes(shelf: Shelf, row: int, image: Image) -> bytes:
+    index, place = image.locator
+    query = all_of(term("type", Type.IMAGE), term("first", index), term("image", place))
+    for _, _, body in _bodies(shelf, [row], query, _FIRST_PAGE):
+        return b64decode(body)
+    raise _incomplete()
+
+
+def _overlapping(shelf: Shelf, row: int, span: range) -> list[Json]:
+    if len(span) >= shelf.seen[row].version.count and span.start <= 0:
+        return []
+    return [between("first", None, span.stop - 1), between("end", span.start + 1, None)]
+
+
+def _blocks(shelf: Shelf, rows: Iterable[int], query: Json, size: int) -> Iterator[Block]:
+    for key, first, body in _bodies(shelf, rows, all_of(term("type", Type.BLOCK), query), size):
+        yield Block(shelf.row(key), first, decode_messages(body))
+
+
+def _bodies(shelf: Shelf, rows: Iterable[int], query: Json, size: int) -> Iterator[tuple[str, int, str]]:
+    """Each with its conversation's key and its first message, put together from its pieces."""
+    pieces: list[str] = []
+    for hit in _hits(shelf, rows, query, size):
+        key, first, pieces_left = hit["sort"]
+        pieces.append(hit["_source"]["body"])
+        if not pieces_left:
+            yield key, first, "".join(pieces)
+            pieces = []
+    if pieces:
+        raise _incomplete()
+
+
+def _hits(shelf: Shelf, rows: Iterable[int], query: Json, size: int) -> Iterator[Json]:
+    conversations = [shelf.seen[row] for row in rows]
+    search = {"query": query, "sort": ["key", "first", {"piece": "desc"}], "track_total_hits": False}
+    while True:
+        (reply,) = shelf.lens.contents(conversations, search | {"size": size})
+        yield from (hits := reply["hits"]["hits"])
+        if len(hits) < size:
+            return
+        search["search_after"], size = hits[-1]["sort"], min(4 * size, _LARGEST_PAGE)
+
+
+def _incomplete() -> Unavailable:
+    return Unavailable("A part of the conversation could not be fetched from OpenSearch. Try again later.")

@@ -1,0 +1,169 @@
+"""The cluster's answers to `history.questions.Questions`.
+
+The cluster chooses the conversations that a question is about. They are fetched, and the embedded index's own code
+answers from them.
+"""
+
+import os
+from collections.abc import Collection, Iterator
+from itertools import islice
+
+from chatvault.calls.paths import parts_of
+from chatvault.calls.touches import Operation
+from chatvault.history.answers import FileTouch, Pattern, Plan, Session, SimilarQuery, Solution, Summary
+from chatvault.history.patterns import PatternType
+from chatvault.history.questions import Asking, History
+from chatvault.history.summaries import Focus
+from chatvault.model import Kind
+from chatvault.opensearch.client import Json
+from chatvault.opensearch.clues import error_clue, file_clue, words_clue
+from chatvault.opensearch.documents import tool_label
+from chatvault.opensearch.loading import Loader
+from chatvault.opensearch.queries import all_of, any_of, none_of, term, terms, where
+from chatvault.opensearch.shelf import BEST_FIRST, NEWEST_FIRST, scope_of
+from chatvault.opensearch.view import IS_SUBAGENT, ClusterView
+from chatvault.search.request import Filters
+from chatvault.sources.formats import CORPUS
+
+_BEST = 50  # conversations examined for a question that ranks its answers
+_BATCH = 20  # conversations fetched at a time for one whose answers go by time
+_FRUITLESS_BATCHES = 10
+_SUMMARY_BYTES = 64 << 20
+_GOAL_BYTES = 1 << 18
+_IS_SESSION = none_of(term("source", CORPUS))
+
+
+class ClusterHistory:
+    def __init__(self, view: ClusterView) -> None:
+        self._view, self._shelf, self._lens = view, view.shelf, view.shelf.lens
+
+    def file_touches(
+        self, asking: Asking, path: str, operations: Collection[Operation], size: int | None
+    ) -> Iterator[FileTouch]:
+        return islice(self._touches(asking, path, operations, size), asking.offset, None)
+
+    def error_solutions(self, asking: Asking, text: str) -> Iterator[Solution]:
+        scope = self._scope(asking)
+        history = self._best(asking, scope, error_clue(self._lens, scope, text))
+        return history.error_solutions(_unfiltered(asking), text)
+
+    def similar_prompts(self, asking: Asking, query: str) -> Iterator[SimilarQuery]:
+        scope = self._scope(asking)
+        history = self._best(asking, scope, words_clue(self._lens, scope, query, Kind.PROMPT))
+        return history.similar_prompts(_unfiltered(asking), query)
+
+    def tool_patterns(self, asking: Asking, kind: PatternType, tool_name: str | None) -> Iterator[Pattern]:
+        loader, sessions = Loader(self._shelf, asking.notes), all_of(self._scope(asking), _IS_SESSION)
+        rows, total = list[int](), 0
+        if tool_name is not None:
+            using = self._lens.having(term("labels", tool_label(tool_name)))
+            rows, total = loader.affordable(all_of(sessions, using), NEWEST_FIRST)
+        if not rows:  # they also show which tools there are
+            rows, total = loader.affordable(sessions, NEWEST_FIRST)
+        if len(rows) < total:
+            asking.notes.append(
+                f"These are the counts of only the newest {len(rows)} of {total} sessions. "
+                "A project or timeframe chooses others."
+            )
+        return History(loader.load(rows)).tool_patterns(_unfiltered(asking), kind, tool_name)
+
+    def plans(self, asking: Asking, query: str) -> Iterator[Plan]:
+        filters, documents = asking.filters, term("is_document", True)
+        scope = scope_of(Filters(since=filters.since, until=filters.until), documents)
+        plans = self._best_rows(asking, scope, words_clue(self._lens, scope, query, Kind.REPLY))
+        paths = [self._shelf.seen[row].version.path for row in plans]
+        names = ["/".join((os.path.basename(os.path.dirname(path)), os.path.basename(path))) for path in paths]
+        writing, loader = (
+            any_of(*(file_clue(name, set(Operation)) for name in names)),
+            Loader(self._shelf, asking.notes),
+        )
+        sessions = scope_of(Filters(project=filters.project))
+        authors, total = loader.affordable(all_of(sessions, self._lens.having(writing)), NEWEST_FIRST)
+        if len(authors) < total:
+            asking.notes.append(f"A plan's session was looked for in only the newest {len(authors)} of {total}.")
+        # With one of each, it is not said that there are no plans, or that the project is unknown, when neither is so.
+        samples = self._shelf.find(*({"query": own, "sort": NEWEST_FIRST, "size": 1} for own in (documents, sessions)))
+        if not samples[1].rows:
+            asking.notes += self._shelf.notes_on(Filters(project=filters.project))
+        rows = list(dict.fromkeys(plans + authors + samples[0].rows + samples[1].rows))
+        return History(loader.load(rows, writing)).plans(asking, query)
+
+    def recent_sessions(self, asking: Asking, with_summary: bool) -> Iterator[Session]:
+        return self._sessions(self._newest(asking), asking.offset, with_summary)
+
+    def latest(self, asking: Asking) -> int | None:
+        return next(iter(self._shelf.page(self._newest(asking), NEWEST_FIRST, 0, 1).rows), None)
+
+    def summary(self, asking: Asking, row: int, most: int, focus: Focus) -> Summary:
+        loader = Loader(self._shelf, asking.notes, _SUMMARY_BYTES)
+        children, total = loader.affordable(self._view.children(row), NEWEST_FIRST)
+        if len(children) < total:
+            asking.notes.append(f"Only the latest {len(children)} of the session's {total} subagents were examined.")
+        return History(loader.load(list(dict.fromkeys([row, *children])))).summary(asking, 0, most, focus)
+
+    def is_allowed(self, asking: Asking, row: int) -> bool:
+        return bool(self._shelf.page(all_of(self._scope(asking), self._shelf.keys([row])), NEWEST_FIRST, 0, 0).total)
+
+    def _scope(self, asking: Asking) -> Json:
+        asking.notes += self._shelf.notes_on(asking.filters)
+        return scope_of(asking.filters)
+
+    def _newest(self, asking: Asking) -> Json:
+        return all_of(self._scope(asking), _IS_SESSION, none_of(IS_SUBAGENT))
+
+    def _best(self, asking: Asking, scope: Json, clue: Json) -> History:
+        return History(Loader(self._shelf, asking.notes).load(self._best_rows(asking, scope, clue), clue))
+
+    def _best_rows(self, asking: Asking, scope: Json, clue: Json) -> list[int]:
+        query = where(self._lens.having(clue, "max"), scope)
+        rows, total = Loader(self._shelf, asking.notes).affordable(query, BEST_FIRST, most=_BEST)
+        if len(rows) < total:
+            asking.notes.append(
+                f"Only the {len(rows)} best of {total} matching conversations were examined. "
+                "A project or timeframe chooses others."
+            )
+        return rows
+
+    def _sessions(self, query: Json, offset: int, with_summary: bool) -> Iterator[Session]:
+        loader = Loader(self._shelf, [], _GOAL_BYTES)  # all that is read is the first prompt
+        while rows := loader.affordable(query, NEWEST_FIRST, offset, _BATCH)[0]:
+            yield from History(loader.load(rows)).recent_sessions(Asking(Filters()), with_summary)
+            offset += len(rows)
+
+    def _touches(
+        self, asking: Asking, path: str, operations: Collection[Operation], size: int | None
+    ) -> Iterator[FileTouch]:
+        scope, clue, loader = self._scope(asking), file_clue(path, operations), Loader(self._shelf, asking.notes)
+        query, offset, fruitless, is_touched = all_of(scope, self._lens.having(clue)), 0, 0, False
+        while rows := loader.affordable(query, NEWEST_FIRST, offset, _BATCH)[0]:
+            if fruitless == _FRUITLESS_BATCHES:
+                asking.notes.append(f"Only the newest {offset} sessions with a file of this name were examined.")
+                return
+            ids, offset, fruitless = (
+                {self._shelf.conversation(row).id for row in rows},
+                offset + len(rows),
+                fruitless + 1,
+            )
+            history = History(loader.load(rows + self._relatives(loader, query, rows), clue))
+            for touch in history.file_touches(Asking(Filters()), path, operations, size):
+                if touch.id in ids:
+                    fruitless, is_touched = 0, True
+                    yield touch
+        if not is_touched:
+            # Among the files of the same name, that code finds one to suggest. It also refuses a path without a name.
+            clue = file_clue("".join(parts_of(path)[-1:]), operations)
+            rows = loader.affordable(all_of(scope, self._lens.having(clue)), NEWEST_FIRST, 0, 1)[0]
+            yield from History(loader.load(rows, clue)).file_touches(_unfiltered(asking, 0), path, operations, size)
+
+    def _relatives(self, loader: Loader, query: Json, rows: list[int]) -> list[int]:
+        """Their forks and originals, so that what they share is shown once."""
+        points = {f"{point:x}" for row in rows for point in self._shelf.seen[row].version.conversation.fork_points}
+        others = all_of(query, terms("forks", points), none_of(self._shelf.keys(rows)))
+        return loader.affordable(others, NEWEST_FIRST, 0, _BATCH)[0] if points else []
+
+
+def _unfiltered(asking: Asking, offset: int | None = None) -> Asking:
+    """For conversations that have passed the filters. It adds to the same notes."""
+    local = Asking(Filters(), asking.offset if offset is None else offset)
+    local.notes = asking.notes
+    return local

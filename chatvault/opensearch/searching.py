@@ -1,0 +1,69 @@
+"""One search, from its text to a page of conversations."""
+
+from chatvault.opensearch.candidates import Candidates
+from chatvault.opensearch.finalists import Finalists
+from chatvault.opensearch.loading import Loader
+from chatvault.opensearch.queries import all_of, between
+from chatvault.opensearch.shelf import NEWEST_FIRST, Shelf, scope_of
+from chatvault.opensearch.spelling import correct
+from chatvault.search.dates import Period
+from chatvault.search.engine import period_page, query_words
+from chatvault.search.intent import read_intent
+from chatvault.search.request import Filters, Page, Request
+from chatvault.search.symbols import search_symbols
+
+
+def search(shelf: Shelf, request: Request) -> Page:
+    words = query_words(request.query)
+    if not words:
+        return _search_symbols(shelf, request)
+    intent = read_intent(request, words, {})
+    if intent.asks_for_period and intent.period:
+        return _list_period(shelf, request, intent.period)
+    candidates = Candidates(shelf, request, intent)
+    if not candidates.census.conversations:
+        return Page([], 0, shelf.notes_on(request.filters))
+    corrected = {}
+    if request.sort == "relevance" and request.mode != "phrase":
+        holders = zip(candidates.scored, candidates.census.holders, strict=True)
+        unused = {candidates.terms[number].text for number, count in holders if not count}
+        if corrected := correct(shelf.lens, [w for w in words if w.text in unused], request.filters != Filters()):
+            candidates = Candidates(shelf, request, read_intent(request, words, corrected))
+
+    found, end = candidates.leaders(), request.offset + request.limit
+    if not found.rows:
+        return Page([], 0, corrected=corrected)
+    leaders = Finalists(shelf, candidates, found, are_leaders=True)
+    matches, total = leaders.matches(request.offset, end), found.total - len(found.rows) + len(leaders)
+    if (start := max(request.offset, len(leaders))) < min(end, total):
+        others = candidates.others(found.rows, start - len(leaders), end - start)
+        matches += Finalists(shelf, candidates, others, are_leaders=False).matches(0, end) if others.rows else []
+    return Page(matches, total, candidates.notes, corrected=corrected)
+
+
+def _list_period(shelf: Shelf, request: Request, period: Period) -> Page:
+    start, end = period.spans[0]
+    query = all_of(scope_of(request.filters), between("started_at", None, end - 1), between("updated_at", start, None))
+    found = shelf.page(query, NEWEST_FIRST, request.offset, request.limit)
+    if not found.total and (notes := shelf.notes_on(request.filters)):
+        return Page([], 0, notes)
+    return period_page(found.rows, found.total, period)
+
+
+def _search_symbols(shelf: Shelf, request: Request) -> Page:
+    loader = Loader(shelf, [])
+    rows, total = loader.affordable(scope_of(request.filters), NEWEST_FIRST)
+    if not rows:
+        return Page([], 0, shelf.notes_on(request.filters))
+    screen = loader.load(rows)
+    page = search_symbols(screen.snapshot, request, screen.snapshot.table.visible)
+    for match in page.matches:
+        match.snippets, match.row = screen.snippets(match.row, match.snippets), rows[match.row]
+    if len(rows) < total:
+        page.notes = [
+            f"The query has no words, so it was matched letter for letter, in at most the newest {len(rows)} of "
+            f"{total} conversations. Add a word to search them all."
+        ]
+    page.notes += loader.notes
+    page.total_is_lower_bound |= len(rows) < total or bool(loader.notes)
+    return page

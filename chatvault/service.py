@@ -28,6 +28,12 @@ class Backend(Protocol):
     def close(self, finish_merging: bool) -> None: ...
 
 
+def _finish_forgetting(keeper: Keeper) -> None:
+    from chatvault.forgetting.removing import finish
+
+    finish(keeper)
+
+
 class Service:
     def __init__(
         self,
@@ -55,6 +61,7 @@ class Service:
     @cached_property
     def _embedded(self) -> EmbeddedBackend:
         self._opened.append(backend := self._open_embedded())
+        backend.keeper.finish_forgetting = _finish_forgetting
         return backend
 
     @property

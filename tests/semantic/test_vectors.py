@@ -131,7 +131,7 @@ def test_incomplete_vectors_are_reported_and_closing_stops_the_work(open_vault, 
     def held(self, text):
         if text.startswith("Our"):
             entered.set()
-            vault._service._embedder._stopped.wait(60)
+            vault._service._embedded._embedder._stopped.wait(60)
         return encode(self, text)
 
     monkeypatch.setattr(Encoder, "encode", held)

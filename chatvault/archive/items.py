@@ -7,6 +7,7 @@ only then moves the pointer. So what lies past the manifest is a torn tail, and 
 import io
 import os
 import struct
+import threading
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -23,13 +24,14 @@ from chatvault.errors import Unreadable
 
 CHUNK_BYTES = 4 << 20
 MAX_DELTA_BYTES = 32 << 20
-_LEVEL = 2
+_LEVEL = 1  # level 3 saves a further twentieth, for 40% more time
 _MAGIC = b"cvitem1\n"
 _POINTER = struct.Struct("<4Q")  # a `Chunk`
 _SLOT_BYTES = _POINTER.size + 8
 # The pointer stands twice, so that one is whole while the other is written.
 _SLOTS = (len(_MAGIC), len(_MAGIC) + _SLOT_BYTES)
 _HEAD_BYTES = _SLOTS[1] + _SLOT_BYTES
+_this_thread = threading.local()
 
 
 class Damaged(Unreadable):
@@ -117,10 +119,7 @@ class Writer:
             disk.truncate(self._descriptor, self.end)
 
     def add(self, data: bytes, base: bytes = b"") -> Chunk:
-        # The whole base must lie within the window, and the fast levels look too little into it.
-        far = zstandard.ZstdCompressionParameters.from_level(6, window_log=26, hash_log=22) if base else None
-        packer = zstandard.ZstdCompressor(_LEVEL, _dictionary(base), far) if far else zstandard.ZstdCompressor(_LEVEL)
-        return self._place(packer.compress(data), len(data), xxh3_64_intdigest(data))
+        return self._place(_packer(base).compress(data), len(data), xxh3_64_intdigest(data))
 
     def add_file(self, file: BinaryIO) -> list[Chunk]:
         """From its position to its end."""
@@ -198,6 +197,17 @@ class _Stream(io.BufferedIOBase):
 def _pointer_in(slot: bytes) -> Chunk | None:
     numbers, checksum = slot[: _POINTER.size], slot[_POINTER.size :]
     return Chunk(*_POINTER.unpack(numbers)) if xxh3_64_digest(numbers) == checksum else None
+
+
+def _packer(base: bytes) -> zstandard.ZstdCompressor:
+    if base:
+        # The whole base must lie within the window, and the fast levels look too little into it.
+        far = zstandard.ZstdCompressionParameters.from_level(6, window_log=26, hash_log=22)
+        return zstandard.ZstdCompressor(dict_data=_dictionary(base), compression_params=far)
+    if not hasattr(_this_thread, "packer"):
+        _this_thread.packer = zstandard.ZstdCompressor(_LEVEL)
+    packer: zstandard.ZstdCompressor = _this_thread.packer
+    return packer
 
 
 def _dictionary(base: bytes) -> zstandard.ZstdCompressionDict | None:

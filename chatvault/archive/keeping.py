@@ -1,5 +1,6 @@
 """Archives conversations: many for a sweep, or one for a hook."""
 
+import errno
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
@@ -29,6 +30,7 @@ _HOOK_PATIENCE_SECONDS = 10.0
 class Outcome(Struct):
     done: dict[str, Written] = {}  # by the source's path
     failures: dict[str, str] = {}
+    is_full: bool = False  # the disk is, so trying the other files would only make each sweep slow
 
 
 def keep(settings: Settings, tasks: Sequence[Task], patience: float) -> Iterator[Outcome]:
@@ -55,15 +57,19 @@ def keep(settings: Settings, tasks: Sequence[Task], patience: float) -> Iterator
                     batch = [task for task in own[start : start + _BATCH_FILES] if not barrier.bars(task.conversation)]
                     outcome = _keep_batch(Shelf(settings.archive_dir, name), batch, each)
                 yield outcome
+                if outcome.is_full:
+                    return
 
 
 def _keep_batch(shelf: Shelf, tasks: list[Task], each: Callable[..., Iterator[Written | str | None]]) -> Outcome:
     def attempt(task: Task) -> Written | str | None:
         try:
-            return update(task, shelf.file(name_of(os.fsencode(task.path))))
+            return None if outcome.is_full else update(task, shelf.file(name_of(os.fsencode(task.path))))
         except (Unsteady, FileNotFoundError):
             return None
         except (OSError, Unreadable) as error:
+            if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+                outcome.is_full = True
             return getattr(error, "strerror", None) or str(error)
 
     make_folder(shelf.folder)

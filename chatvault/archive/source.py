@@ -58,6 +58,15 @@ class ArchiveSource(Source):
         return source.image_bytes(own, image)
 
 
+def original_path(path: str) -> str:
+    """Where a served conversation came from; the item's own path if that cannot be read."""
+    file = path.removesuffix(BESIDE)
+    try:
+        return _original_of(file, mark_of(os.stat(file)))[1]
+    except (OSError, Unreadable):
+        return path
+
+
 archive_at = lru_cache(maxsize=16)(ArchiveSource)
 
 

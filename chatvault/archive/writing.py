@@ -20,6 +20,7 @@ from chatvault.archive.shelves import DRAFT, ITEM, SET_ASIDE, name_of
 from chatvault.model import Conversation
 from chatvault.sources.base import Source
 from chatvault.sources.remembered import mark_of
+from chatvault.store.files import sync_folder
 
 # Small frames pack badly, and each append leaves an old manifest behind. Past this share, an item is packed anew.
 _LOOSE_SHARE = 1 / 8
@@ -51,7 +52,7 @@ def update(task: Task, file: str) -> Written:
         return _Update(task, file).after(file)
     except Damaged:
         # It may hold what the source no longer has, so it is kept for whoever can mend it.
-        disk.rename(file, f"{file.removesuffix(ITEM)}.{os.urandom(4).hex()}{SET_ASIDE}")
+        _vacate(file, f"{file.removesuffix(ITEM)}.{os.urandom(4).hex()}{SET_ASIDE}")
     except _NoItem:
         pass
     return _Update(task, file).first()
@@ -93,7 +94,7 @@ class _Update:
     def _move_aside(self, old: Manifest) -> None:
         """The path now holds another conversation. No path leads to the new name, so the old one counts as gone."""
         name = name_of(b"%b\0%b%b" % (old.path, old.conversation.id.encode(), os.urandom(8)))
-        disk.rename(self._file, os.path.join(os.path.dirname(self._file), name + ITEM))
+        _vacate(self._file, os.path.join(os.path.dirname(self._file), name + ITEM))
 
     def _decode(self) -> Decoded | None:
         if not self._is_decoded:
@@ -216,6 +217,12 @@ def _repack(item: Item, writer: Writer) -> None:
 def _copied(item: Item, generation: Generation, writer: Writer) -> Generation:
     members = [structs.replace(member, chunks=writer.copy(item, member.chunks)) for member in generation.members]
     return Generation(generation.modified_ns, members)
+
+
+def _vacate(file: str, target: str) -> None:
+    """For good, before another item takes the name."""
+    disk.rename(file, target)
+    sync_folder(os.path.dirname(file))
 
 
 def _digests(decoded: Decoded) -> list[int]:

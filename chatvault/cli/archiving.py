@@ -78,10 +78,7 @@ def turn_on(settings: Settings) -> None:
         archiving.close()
         service.close()
     for path, reason in failures.items():
-        raise VaultError(
-            f"The archive is on, but {plural(len(failures), 'file')} could not be archived ({path}: {reason}). "
-            "Each indexing tries again."
-        )
+        raise VaultError(f"The archive is on, but not complete ({path}: {reason}). Each indexing tries again.")
 
 
 def _run_archive(options: argparse.Namespace) -> int:
@@ -113,7 +110,7 @@ def _status(settings: Settings) -> Json:
     return {
         "on": on,
         "path": encodable(settings.archive_dir),
-        "conversations": len(items),
+        "transcripts": len(items),
         "onlyInArchive": sum(item.path not in listed or bool(item.manifest.lost) for item in chosen),
         "bytes": sum(item.size for item in items),
         "originalBytes": sum(item.manifest.original_size for item in items),
@@ -125,16 +122,16 @@ def _status(settings: Settings) -> Json:
 
 def _print_status(status: Json) -> None:
     print(safe(f"The archive is {'on' if status['on'] else 'off'}, in {status['path']}."))
-    if status["conversations"]:
+    if status["transcripts"]:
         share = status["bytes"] / max(1, status["originalBytes"])
         print(
-            f"{plural(status['conversations'], 'conversation')} in {_size(status['bytes'])}, {share:.0%} of their "
+            f"{plural(status['transcripts'], 'transcript')} in {_size(status['bytes'])}, {share:.0%} of their "
             f"original size. {status['onlyInArchive']:,} of them would be lost or shorter without it."
         )
     for source, count in status["sources"].items():
         print(f"  {safe(source):<15} {count:>8,}")
     if not status["on"]:
-        kept = "What it holds is still found. " if status["conversations"] else ""
+        kept = "What it holds is still found. " if status["transcripts"] else ""
         print(f"{kept}`chatvault archive on` keeps transcripts after their agent deletes them.")
 
 

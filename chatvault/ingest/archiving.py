@@ -112,7 +112,9 @@ class Comparison:
         from chatvault.archive.writing import Task
 
         tasks, movable = [], set(table[Column.ID_KEY][table.flagged(Flag.ARCHIVED)].tolist())
-        for place, row in zip(places[due].tolist(), rows[due].tolist(), strict=True):
+        pairs = zip(places[due].tolist(), rows[due].tolist(), strict=True)
+        # Files of like size go together, or each batch would wait for its largest.
+        for place, row in sorted(pairs, key=lambda pair: -self._survey.files[pair[0]].stat.st_size):
             entry, (shelf, name) = with_title(table.entry(row), None), self._stale[place]
             assert entry.conversation
             is_settled = not is_young(self._survey.files[place].stat, self._survey.started_ns)

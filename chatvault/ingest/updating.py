@@ -15,6 +15,8 @@ from chatvault.sources.formats import CORPUS
 SMALL_GAP = 2_500_000
 STALL_SECONDS = 5.0
 _POLL_SECONDS = 0.1
+_FEW_TO_ARCHIVE = 16
+_WHILE_ARCHIVING = 0.99
 
 
 class Updater:
@@ -68,7 +70,12 @@ class Updater:
             ledger.check()
             tasks = comparison.tasks(ledger.state)
             ledger.check()  # nothing that came from a damaged cache may be archived
-        comparison.archive(tasks, lambda _: not self.stopped.is_set())
+        try:
+            # The index is complete, so a request that will not wait for this must not be told that it is empty.
+            self.coverage = _WHILE_ARCHIVING if len(tasks) > _FEW_TO_ARCHIVE else None
+            comparison.archive(tasks, lambda _: not self.stopped.is_set())
+        finally:
+            self.coverage = None
         if (tasks or comparison.is_in_doubt) and (now := comparison.served()) != served:
             self._index(survey.including(now))
 

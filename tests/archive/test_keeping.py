@@ -67,7 +67,7 @@ def test_k1_a_deleted_session_is_found_and_restored_with_all_beside_it(home):
     files = {file: file.read_bytes() for file in log.parent.rglob("*") if file.is_file() and not file.is_symlink()}
     os.utime(log, (0, 0))
     assert chatvault("index").returncode == 0
-    assert "2 conversations" in chatvault("archive", "on").stdout
+    assert "2 transcripts" in chatvault("archive", "on").stdout
 
     shutil.rmtree(home / ".claude" / "projects")
     shutil.rmtree(home / ".cache")

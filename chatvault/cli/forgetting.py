@@ -78,6 +78,8 @@ def _forget(keeper: Keeper, options: argparse.Namespace, bar: ProgressBar) -> in
         print("There is nothing to forget.")
     elif options.yes or _agrees():
         entry = removing.forget(keeper, choice)
+        if sys.stderr.isatty():
+            warn("Removing the text from all files…")
         failures = removing.finish(keeper)
         done = "Hidden from all results" if failures else "Forgotten"
         print(f"{done}. This is entry {entry.number} of the forget list.", flush=True)

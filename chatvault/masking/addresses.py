@@ -1,21 +1,20 @@
 """Secrets in URLs: the password before `@`, a token in the user's place, webhooks and signatures."""
 
-import re
-
 from chatvault.masking.looks import has_digit, is_random
+from chatvault.masking.patterns import pattern
 from chatvault.masking.reach import JUDGED, is_cut
 from chatvault.masking.triggers import Scan
 from chatvault.masking.values import Value, is_literal, mask_value, read_inside
 
-_USER = re.compile(rb"""://([^\s:/"'\\<>\[\]`]{0,64}+):?""")
-_CREDENTIAL = re.compile(rb"""[^\s"'\\<>`\xe2]*""")
-_LONG_PASSWORD = re.compile(rb"[\w+=.~%-]*")
-_PORT = re.compile(rb"\d{1,5}(?![\w!$%@^*+=~-])")
-_HOOK = re.compile(
+_USER = pattern(rb""":\\?/\\?/([^\s:/"'\\<>\[\]`]{0,64}+):?""")
+_CREDENTIAL = pattern(rb"""(?:[^\s"'\\<>`\xe2]|\\/)*""")
+_LONG_PASSWORD = pattern(rb"[\w+=.~%-]*")
+_PORT = pattern(rb"\d{1,5}(?![\w!$%@^*+=~-])")
+_HOOK = pattern(
     rb"://(?:hooks\.slack\.com/(?:services|workflows|triggers)/\w{1,16}/\w{1,16}/"
     rb"|(?:\w{1,8}\.)?discord(?:app)?\.com/api/webhooks/\d{1,22}/)([\w-]{1,%d})" % JUDGED
 )
-_SIGNATURE = re.compile(rb"(?i)&(?:sig|(?:x-amz-|x-goog-)?signature)=")
+_SIGNATURE = pattern(rb"(?i)&(?:sig|(?:x-amz-|x-goog-)?signature)=")
 
 
 def after_scheme(scan: Scan, at: int) -> None:
@@ -23,12 +22,12 @@ def after_scheme(scan: Scan, at: int) -> None:
     user = _USER.match(data, at)
     if not user:
         return
-    if user[0].endswith(b":") and len(user[0]) > 3:
+    if user[0].endswith(b":"):
         _mask_password(scan, user.end())
     elif b"@" in user[1]:
         token = user[1].partition(b"@")[0]
         if len(token) >= 20 and has_digit(token) and is_random(token):
-            _mask(scan, at + 3, token)
+            _mask(scan, user.start(1), token)
     elif hook := _HOOK.match(data, at):
         _mask(scan, hook.start(1), hook[1])
 

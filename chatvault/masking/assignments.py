@@ -4,6 +4,7 @@ import re
 
 from chatvault.masking.looks import has_digit, is_random
 from chatvault.masking.names import Holds, holds
+from chatvault.masking.patterns import pattern
 from chatvault.masking.reach import DIGITS, LOWER, UPPER
 from chatvault.masking.triggers import Scan
 from chatvault.masking.values import Value, is_literal, mask_value, read_inside
@@ -11,28 +12,36 @@ from chatvault.masking.values import Value, is_literal, mask_value, read_inside
 _NAME_CHARACTERS = DIGITS + LOWER + UPPER + b"_-"
 _LONGEST_NAME = 40
 _LONGEST_LEAD = 120
-# From inside a name to the start of its value. It lets nothing pass that is plainly a word of prose or a call.
-_LEAD = re.compile(
-    rb"""(?P<name>[\w-]{1,40}+)(?:\\{0,3}["'`])?+\]?(?:
-        (?:,?(?:\s|\\n){1,24}+\\?"?value\\?"?[ ]?[=:]
+# From inside a name to the start of its value. An empty group tells how the two are joined:
+#   firm      `= x`, `: x`, `: str = x`, `" value="x`, or `= String::from("x` (wrapped)
+#   element   `>x</`
+#   pair      `auth("user", "x`
+#   argument  `", "x`, `("x` or `|| "x`
+#   space     ` x` or ` is x`
+_LEAD = pattern(
+    rb"""(?x)(?P<name>[\w-]{1,40}+)(?:\\{0,3}["'`]|&quot;)?+\]?(?:
+        (?:,?(?:[\s{]|\\n){1,24}+\\?"?(?:value|default)\\?"?[ ]{0,8}[=:]
             |(?:\*\*)?[ \t]*+(?::[ ]?[&\w\[\]]{1,16}[ ]=|[:?]=|=>|:-|[=:](?![=:])))
-            (?:\*\*(?=[ ]))?[ \t]*+(?:[|>]-?\n[ ]+|\n[ ]+(?=["']))?(?P<firm>)
-        |>(?=[^\s<]{1,99}+(?:</|\xe2|\Z|(?<=[^\s<]{99})))(?P<element>)
+            (?:\*\*(?=[ ]))?[ \t]*+(?:[|>]-?\n[ ]+|(?:\n[ ]+|(?P<wrapped>[\w:. ]{1,24}+\())(?=["']))?(?P<firm>)
+        |(?:</key>\s{0,16}<string)?>(?=[^\s<]{1,99}+(?:</|\xe2|\Z|(?<=[^\s<]{99})))(?P<element>)
+        |(?:[ ]?=[ ]?)?\(["'][\w@.-]{1,32}["'],[ ]?(?=["'])(?P<pair>)
         |(?:,[ ]?|\(|\)?[ ](?:\|\||\?\?|or|===?)[ ])(?=\\?["'])(?P<argument>)
         |(?:[ ]is:?|[ ]to)?[ \t]++(?P<space>)
     )
-    (?:[bru@]?(?P<quote>\\{0,3}["'`]))?+(?P<scheme>(?i:bearer|basic|token|bot|apikey)[ ])?
-    (?(quote)|(?![A-Za-z_.]++[(\[]))(?=[^\s"'\\])""",
-    re.VERBOSE,
+    (?:[bru@]?(?P<quote>\\{0,3}["'`]|&quot;))?+
+    (?P<scheme>(?i:bearer|basic|token|bot|apikey|negotiate|ntlm)[ ])?
+    (?(quote)|(?![A-Za-z_.]++[(\[]))(?=[^\s"'\\])"""
 )
-_CODE = re.compile(rb"[-+*&!@:(\[{]*[A-Za-z_]\w*(?:(?:\??\.|->|::)[A-Za-z_]\w*)*(?:(?P<call>[(\[<])|[!?]?$)")
-_NAME_PART = re.compile(rb"[A-Za-z0-9]+")
-_TYPE_NAME = re.compile(rb"(?:Key|Token|Secret|Credential)s?(?:[A-Z][a-z]+)*$")
+_CODE = pattern(rb"[-+*&!@:(\[{]*[A-Za-z_]\w*(?:(?:\??\.|->|::)[A-Za-z_]\w*)*(?:(?P<call>[(\[<])|[!?]?$)")
+_WORD = pattern(rb"[A-Za-z]{1,14}+[\s,.]")
+_TERM = pattern(rb"(?i)(?:base|sha|aes|md|utf|argon|pbkdf|oauth|[hr]s)-?\d+(?:-|[a-z]{0,3}$)")
+_NAME_PART = pattern(rb"[A-Za-z0-9]+")
+_TYPE_NAME = pattern(rb"(?:Key|Token|Secret|Credential)s?(?:[A-Z][a-z]+)*$")
 _AFTER_FLAGS = (
     b"option options flag flags argument parameter and are for the with when instead requires must can".split()
 )
-_EXPRESSION = re.compile(rb"[(\[{]|[-\d.,x]{1,5}$")
-_NAMES_ITSELF = re.compile(rb"(?i)pass|secret|pwd|token|key|credential")
+_EXPRESSION = pattern(rb"[(\[{]|[-\d.,x]{1,5}$")
+_NAMES_ITSELF = pattern(rb"(?i)pass|secret|pwd|token|key|credential")
 
 
 def after_name(scan: Scan, at: int) -> None:
@@ -45,15 +54,25 @@ def after_name(scan: Scan, at: int) -> None:
     name = ahead[len(outside) :] + lead["name"]
     if outside.endswith(b"\\") and name[0] in b"nrt":
         outside, name = b"\n", name[1:]
-    # In prose, the word before tells an API key from any other.
-    kind = holds(outside[-12:] + name if name in (b"key", b"Key") and outside.endswith(b" ") else name)
+    kind = _kind(lead, outside, name)
     if kind is Holds.NOTHING or outside.endswith(b"***"):
+        return
+    if lead["space"] is not None and not name.startswith(b"--") and _WORD.match(data, lead.end()):
         return
     value = read_inside(scan, lead.end(), lead["quote"])
     if scan.spans and scan.spans[-1][0] <= value.start and value.end <= scan.spans[-1][1]:
         return
     if len(value.text) >= 3 and _is_secret(data, lead, outside, name, kind, value) and is_literal(value.text):
         mask_value(scan, value)
+
+
+def _kind(lead: re.Match[bytes], outside: bytes, name: bytes) -> Holds:
+    if lead["pair"] is not None:
+        return Holds.PASSWORD if name.lower().endswith(b"auth") else Holds.NOTHING
+    if lead["space"] is not None and name.lower() == b"pass":
+        return Holds.NOTHING
+    # In prose, the word before tells an API key from any other.
+    return holds(outside[-12:] + name if name in (b"key", b"Key") and outside.endswith(b" ") else name)
 
 
 def _is_secret(data: bytes, lead: re.Match[bytes], outside: bytes, name: bytes, kind: Holds, value: Value) -> bool:
@@ -67,7 +86,9 @@ def _is_secret(data: bytes, lead: re.Match[bytes], outside: bytes, name: bytes, 
     is_setting = is_flag or in_query or (name.isupper() and sign.rstrip(b"\\\"'") in (b"=", b": ", b":-"))
     if not value.quoted and not is_setting and _is_code(text):
         return False
-    if kind is Holds.PERHAPS:
+    if not value.quoted and data[value.end : value.end + 1] in (b",", b")") and _is_argument(name, text):
+        return False
+    if kind is Holds.PERHAPS or lead["wrapped"]:
         is_named = name.lower() != b"key" or is_setting
         return is_named and len(text) >= (8 if value.cut else 16) and _is_generated(text) and has_digit(text)
     is_header = bool(lead["scheme"]) or name.lower() == b"bearer"
@@ -97,6 +118,8 @@ def _is_mentioned_secret(lead: re.Match[bytes], name: bytes, kind: Holds, value:
         return False
     if kind is Holds.PASSWORD:
         is_default = lead["argument"] is not None and name.isupper() and not _NAMES_ITSELF.search(text)
+        if _TERM.match(text):
+            return False
         return len(text) >= 6 and (_is_mixed(text) or (is_default and text.islower()) or _is_long_random(text))
     if is_header:
         return len(text) >= (4 if value.cut else 8) and _is_generated(text)
@@ -106,7 +129,7 @@ def _is_mentioned_secret(lead: re.Match[bytes], name: bytes, kind: Holds, value:
 def _is_bare_password(data: bytes, outside: bytes, sign: bytes, value: Value) -> bool:
     """An unquoted word after `password:` or `password =` is a password in a settings file, and a variable in code."""
     text = value.text
-    if len(text) < 4:
+    if len(text) < 4 or (text[0] in b"&*" and text[1:].isalpha()):
         return False
     if not text.replace(b"_", b"").replace(b".", b"").isalpha():
         return len(text) >= 6 or text.isdigit()
@@ -114,7 +137,7 @@ def _is_bare_password(data: bytes, outside: bytes, sign: bytes, value: Value) ->
         return True
     fills_line = data[value.end : value.end + 1] in b"\r\n\\" and outside.rstrip(b" \t-")[-1:] in b"\n."
     is_word = text.isalpha() and text.islower() and not _NAMES_ITSELF.search(text)
-    return fills_line and is_word and sign in (b": ", b"=") and (sign == b": " or not outside.endswith(b" "))
+    return fills_line and is_word and (sign == b": " or (sign in (b"=", b" = ") and not outside.endswith(b" ")))
 
 
 def _is_code(text: bytes) -> bool:
@@ -127,6 +150,11 @@ def _is_code(text: bytes) -> bool:
     return not any(
         len(part) >= 10 and has_digit(part) and is_random(part) and not _TYPE_NAME.search(part) for part in parts
     )
+
+
+def _is_argument(name: bytes, text: bytes) -> bool:
+    """As in `API_KEY=api_key,` and `password=password1)`."""
+    return text.rstrip(DIGITS).lower() == name.lower()
 
 
 def _is_prose(data: bytes, value: Value) -> bool:

@@ -1,17 +1,17 @@
 """Passwords that only the command shows to be one: `curl -u`, `mysql -p`, `redis-cli -a`, SQL's IDENTIFIED BY."""
 
-import re
-
+from chatvault.masking.cookies import mask_cookies
 from chatvault.masking.looks import has_digit, is_random
+from chatvault.masking.patterns import pattern
 from chatvault.masking.triggers import Scan
 from chatvault.masking.values import Value, is_literal, mask_value, read_inside, read_value
 
 _LOOK_BACK = 110
-_USER = re.compile(rb"""(?:[uU] |user[ =])(?P<quote>\\?["'])?(?P<name>[^\s:"']{0,64}):""")
-_TAKES_P = re.compile(
+_USER = pattern(rb"""(?:[uU] |user[ =])(?P<quote>\\?["'])?(?P<name>[^\s:"']{0,64}):""")
+_TAKES_P = pattern(
     rb"(?:\b(?:login|mongo[a-z]*|mosquitto_[ps]ub) (?:[^\n|;&]|(?<=\\)\n)*|sshpass )-p\Z|sqlcmd [^\n|;&]*-P\Z"
 )
-_CLIENT = re.compile(rb"(?:ql[a-z]{0,8}(?P<mysql>)|cli)(?: (?:[^\n|;&]|(?<=\\)\n){0,120}?)? (?(mysql)-p|-a )")
+_CLIENT = pattern(rb"(?:(?:ql[a-z]{0,8}|b)(?P<mysql>)|cli)(?: (?:[^\n|;&]|(?<=\\)\n){0,120}?)? (?(mysql)-p|-a )")
 
 
 def after_flag(scan: Scan, at: int) -> None:
@@ -20,6 +20,9 @@ def after_flag(scan: Scan, at: int) -> None:
     if data[at] in b"pP":
         if _TAKES_P.search(before):
             _mask(scan, read_value(scan, at + 2))
+    elif data[at] == ord("b"):
+        if before.find(b"curl") >= 0:
+            mask_cookies(scan, at + 2 + data.startswith((b"'", b'"'), at + 2))
     elif user := _USER.match(data, at):
         name, password = user["name"], read_inside(scan, user.end(), user["quote"])
         # To other programs, `-u a:b` is a user and a group.

@@ -1,22 +1,24 @@
 """The values in Cookie and Set-Cookie headers, apart from plain settings such as `theme=dark`."""
 
-import re
-
 from chatvault.masking.looks import has_digit, is_random
+from chatvault.masking.patterns import pattern
 from chatvault.masking.reach import JUDGED, is_cut
 from chatvault.masking.triggers import Scan
 from chatvault.masking.values import Value, is_literal, mask_value
 
-_HEADER = re.compile(rb"""(?i)kies?\\?["']?\]?(?: ?[:=] ?\[?| )(?:\\?["'])?""")
-_NAME = re.compile(rb"(?:; ?)?([\w.-]{1,64})=")
-_VALUE = re.compile(rb"[!#-&(-+\--:=?-\[\]-_a-~]*")
+_HEADER = pattern(rb"""(?i)kies?\\?["']?\]?(?: ?[:=] ?\[?| )(?:\\?["'])?""")
+_NAME = pattern(rb"(?:; ?)?([\w.-]{1,64})=")
+_VALUE = pattern(rb"[!#-&(-+\--:=?-\[\]-_a-~]*")
 _ATTRIBUTES = (b"path", b"domain", b"expires", b"max-age", b"samesite")
 
 
 def after_header(scan: Scan, at: int) -> None:
+    if header := _HEADER.match(scan.data, at):
+        mask_cookies(scan, header.end())
+
+
+def mask_cookies(scan: Scan, position: int) -> None:
     data = scan.data
-    header = _HEADER.match(data, at)
-    position = header.end() if header else len(data)
     while pair := _NAME.match(data, position):
         start, position = pair.end(), scan.run_end(_VALUE, pair.end())
         text = data[start : min(position, start + JUDGED)]

@@ -1,15 +1,14 @@
 """Judges a value by its looks: drawn at random, standing in for a secret, or made of words."""
 
-import re
-
+from chatvault.masking.patterns import pattern
 from chatvault.masking.reach import DIGITS
 
-_PLACEHOLDER = re.compile(
+_PLACEHOLDER = pattern(
     rb"\*\*\*|xxxxx|[-_]xxx+$|\.\.\.|\xe2\x80\xa2|(?<![a-z0-9])your[-_a-z]{3}|example|placeholder|redacted|dummy|[-_]here"
     rb"|(?:change|replace)[-_]?(?:me|this|with)|insert[-_]"
 )
-_WORD = re.compile(rb"[A-Z]?[a-z]{3,}|(?<![A-Za-z0-9])(?:[A-Z]{2,}|[a-z]{1,2}|[0-9]+)(?![A-Za-z0-9])|[-_./: ]")
-_NUMBER_INSIDE = re.compile(rb"[0-9][A-Za-z]")
+_WORD = pattern(rb"[A-Z]?[a-z]{3,}|(?<![A-Za-z0-9])(?:[A-Z]{2,}|[a-z]{1,2}|[0-9]+)(?![A-Za-z0-9])|[-_./: ]")
+_NUMBER_INSIDE = pattern(rb"[0-9][A-Za-z]")
 
 
 def is_placeholder(value: bytes) -> bool:

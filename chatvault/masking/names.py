@@ -1,8 +1,9 @@
 """What the name of a variable, field or flag says about its value."""
 
-import re
 from enum import Enum
 from functools import lru_cache
+
+from chatvault.masking.patterns import pattern
 
 
 class Holds(Enum):
@@ -16,7 +17,7 @@ def _words(words: bytes) -> frozenset[bytes]:
     return frozenset(words.split())
 
 
-_WORD = re.compile(rb"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_WORD = pattern(rb"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _PASSWORDS = (b"password", b"passwd", b"passphrase", b"passcode", b"pwd", b"secret")
 _JOINED_PASS = _words(b"dbpass requirepass storepass keypass masterauth userpass adminpass rootpass")
 _TOKENS = (b"token", b"credential", b"credentials", b"authorization", b"bearer")
@@ -26,9 +27,11 @@ _SECRET_KEYS = _words(
 )
 _OPEN = _words(
     b"public pub publishable site cache primary foreign sort partition row object idempotency host lookup index map "
+    b"socket project "
     b"storage translation dedupe next page continuation pagination sync cursor cancel cancellation resume "
-    b"eos bos pad unk sep cls mask start end stop has is use show hashed max min num gpg"
+    b"eos bos pad unk sep cls mask start end stop hashed max min num gpg"
 )
+_SWITCHES = _words(b"has is use show hide forgot")
 _NOT_PASS = _words(b"first second third last next single multi two one render by low high band all should will tests")
 # After the telltale word, these leave its meaning as it is.
 _VARIANTS = _words(b"prod production dev staging test live local old new value base data str string b hex confirmation")
@@ -62,7 +65,7 @@ def holds(name: bytes) -> Holds:
 def _word_holds(word: bytes, before: bytes) -> Holds | None:
     if word.endswith(_PASSWORDS) or word in _JOINED_PASS:
         kind = Holds.PASSWORD
-    elif word == b"pass":
+    elif word in (b"pass", b"pw"):
         kind = Holds.NOTHING if before in _NOT_PASS else Holds.PASSWORD
     elif word.endswith(_TOKENS) or word == b"auth":
         kind = Holds.TOKEN
@@ -72,4 +75,5 @@ def _word_holds(word: bytes, before: bytes) -> Holds | None:
         kind = Holds.TOKEN
     else:
         return None
-    return Holds.NOTHING if before in _OPEN and not word.endswith((b"password", b"secret")) else kind
+    is_open = before in _SWITCHES or (before in _OPEN and not word.endswith((b"password", b"secret")))
+    return Holds.NOTHING if is_open else kind

@@ -28,7 +28,7 @@ CERTAIN = (
 DOUBTFUL = (
     b"sk- sk_ csk- xai- r8_ hf_ fw_ "  # OpenAI and its imitators, Cerebras, xAI, Replicate, Hugging Face, Fireworks
     b"npm_ pypi- pul- ops_ dapi ASIA "  # npm, PyPI, Pulumi, 1Password, Databricks, AWS
-    b"SG. re_ secret_ 1//"  # SendGrid, Resend, Notion, Google
+    b"SG. re_ key- secret_ 1// 8Q~"  # SendGrid, Resend, Mailgun, Notion, Google, Azure
 ).split()
 # Private keys without their BEGIN line: OpenSSH, DER, and PEM encoded once more.
 KEY_STARTS = b"b3BlbnNzaC1rZXktdjE MII MIG MHcCAQEE MC4CAQAw LS0tLS1CRUdJTi".split()
@@ -38,6 +38,8 @@ for _prefix in sorted(CERTAIN + DOUBTFUL + KEY_STARTS, key=len, reverse=True):
     _BY_HEAD.setdefault(_prefix[:3], []).append(_prefix)
 # A sign ends a run, so these are found from the run that follows them.
 _SIGNED = tuple(prefix for prefix in CERTAIN + DOUBTFUL if prefix[-1] in b".~/")
+_SIGNED_ENDS = frozenset(prefix[-2:] for prefix in _SIGNED)
+_ESCAPES = frozenset((b"\\", b"%", b"[", b";"))
 _TELLING = frozenset(b".~/:\\%[;")
 
 
@@ -52,12 +54,13 @@ def prefix_at(data: bytes, at: int) -> bytes:
 def token_start(data: bytes, run: int) -> int:
     """Where the token that a run of letters, digits, `_` and `-` belongs to would start, or -1."""
     if run and data[run - 1] in _TELLING:
-        if data.endswith(_SIGNED, 0, run):
+        if data[run - 2 : run] in _SIGNED_ENDS and data.endswith(_SIGNED, 0, run):
             return run - next(len(prefix) for prefix in _SIGNED if data.endswith(prefix, 0, run))
         sign = data[run - 1 : run]
         if sign == b":" and data.startswith(b"AA", run) and data[max(run - 9, 0) : run - 1].isdigit():
             return run  # Telegram has the bot's number in place of a prefix.
-        run += _escape_length(sign, data[run : run + 4])
+        if sign in _ESCAPES:
+            run += _escape_length(sign, data[run : run + 4])
     head = data[run : run + 3]
     if head in _BY_HEAD:
         return run if prefix_at(data, run) else -1
@@ -72,4 +75,4 @@ def _escape_length(sign: bytes, rest: bytes) -> int:
         return 5 if rest.startswith(b"u") else rest.startswith((b"n", b"r", b"t"))
     if sign == b"%":
         return 2
-    return rest.find(b"m") + 1 if sign in b"[;" and rest[:1].isdigit() else 0
+    return rest.find(b"m") + 1 if rest[:1].isdigit() else 0

@@ -8,22 +8,21 @@ import re
 from binascii import a2b_base64
 
 from chatvault.masking.looks import is_placeholder, is_random
+from chatvault.masking.patterns import pattern
 from chatvault.masking.reach import JUDGED, KEY_LINE, has_capitals, is_cut
 from chatvault.masking.triggers import Scan
 
 # Room for headers such as DEK-Info before the first line, and for what a tool puts in front of the others.
 _FIRST_GAP = 160
 _GAP = 72
-_BEGIN = re.compile(rb"BEGIN [A-Z0-9 ]{0,24}PRIVATE \Z")
-_DASHES = re.compile(rb"KEY(?: BLOCK)? ?-{3,5}")
-_PUTTY = re.compile(rb"Private-Lines: \d{1,3}")
-_RUN = re.compile(rb"(?:[A-Za-z0-9+/=]++|\\/)++")
+_BEGIN = pattern(rb"BEGIN [A-Z0-9 ]{0,24}PRIVATE \Z")
+_DASHES = pattern(rb"KEY(?: BLOCK)? ?-{3,5}")
+_PUTTY = pattern(rb"Private-Lines: \d{1,3}")
+_RUN = pattern(rb"(?:[A-Za-z0-9+/=]++|\\/)++")
 # The letter of an escaped line break is no part of the line.
-_NEXT_RUN = re.compile(rb"\\[nrt]|(?P<stop>---|\*\*\*|Private-)|(?P<run>(?:[A-Za-z0-9+/=]|\\/){1,%d})" % KEY_LINE)
-_LINE_END = re.compile(rb"""[\\"', +]{0,5}?(?:[\r\n]|\\[rn])|["']|\\"| ?---| =| Private-""")
-_BARE_KEY = re.compile(
-    rb"openssh-key-v1|-----BEGIN [A-Z ]*PRIVATE|0(?:\x82..|\x81.|.)\x02\x01[\x00\x01][\x02\x040]", re.S
-)
+_NEXT_RUN = pattern(rb"\\[nrt]|(?P<stop>---|\*\*\*|Private-)|(?P<run>(?:[A-Za-z0-9+/=]|\\/){1,%d})" % KEY_LINE)
+_LINE_END = pattern(rb"""[\\"', +]{0,5}?(?:[\r\n]|\\[rn])|["'<]|\\"| ?---| =| Private-""")
+_BARE_KEY = pattern(rb"(?s)openssh-key-v1|-----BEGIN [A-Z ]*PRIVATE|0(?:\x82..|\x81.|.)\x02\x01[\x00\x01][\x02\x040]")
 
 
 def after_begin(scan: Scan, at: int) -> None:

@@ -1,20 +1,24 @@
 """Tokens that a prefix gives away, JWTs among them. The prefix stays readable."""
 
-import re
 from binascii import a2b_base64
 
 from chatvault.masking.looks import has_digit, is_placeholder, is_random
+from chatvault.masking.patterns import pattern
 from chatvault.masking.prefixes import DOUBTFUL, KEY_STARTS, prefix_at
 from chatvault.masking.reach import JUDGED, is_cut
 from chatvault.masking.triggers import Scan
 
-_PLAIN = re.compile(rb"[\w-]*")
-_DOTTED = re.compile(rb"[\w.-]*")
-_BASE64 = re.compile(rb"[\w+/=%-]*")
+_PLAIN = pattern(rb"[\w-]*")
+_DOTTED = pattern(rb"[\w.-]*")
+_BASE64 = pattern(rb"[\w+/=%-]*")
 _BODIES = {
     **dict.fromkeys((b"eyJ", b"SG.", b"ya29.", b"ya29.c.", b"glpat-", b"glrt-", b"ghs_"), _DOTTED),
+    b"8Q~": pattern(rb"[\w.~-]*"),
     **dict.fromkeys((b"ATATT", b"ATCTT", b"ABSK", b"glc_", b"sntrys_", b"fm2_", b"xoxd-", b"ops_"), _BASE64),
 }
+_AWS = (b"AKIA", b"ASIA")
+# The secret key has no prefix, but often comes right after the id.
+_AWS_SECRET = pattern(rb"""[\s,:"'|]{1,8}([A-Za-z0-9+/]{40})(?![\w+/=])""")
 _SHORTEST_BODY = 15
 # The part of a JWT's header that tells it from other JSON in base64, such as a source map or a cursor.
 _JWT_FIELDS = (b'"alg"', b'"typ"', b'"kid"', b'"enc"', b'"zip"', b'"x5', b'"jku"', b'"cty"')
@@ -33,9 +37,13 @@ def at_prefix(scan: Scan, at: int) -> None:
     body = data[start : min(end, start + JUDGED)]
     cut = len(body) < JUDGED and is_cut(data, end)
     glued = at > 0 and prefix[-1:] in b"./" and prefix[:1] != b"." and data[at - 1 : at].isalnum()
+    if prefix == b"eyJ" and data.endswith(b"sk.", 0, at):
+        prefix = b"sk.eyJ"  # Mapbox, whose header is not a JWT's
     if not glued and _is_token(prefix, body.rstrip(b"."), cut) and not data.startswith(b"***", start + len(body)):
         # A full stop after a token ends the sentence.
         scan.spans.append((start, end - (data[end - 1] == 46)))
+        if prefix in _AWS and (secret := _AWS_SECRET.match(data, end)) and is_random(secret[1]):
+            scan.spans.append(secret.span(1))
 
 
 def _is_token(prefix: bytes, body: bytes, cut: bool) -> bool:
@@ -45,9 +53,11 @@ def _is_token(prefix: bytes, body: bytes, cut: bool) -> bool:
         header = (prefix + body).partition(b".")[0]
         decoded = a2b_base64(header.replace(b"-", b"+").replace(b"_", b"/")[: len(header) // 4 * 4])
         return b".eyJ" in body or any(field in decoded for field in _JWT_FIELDS) or (cut and len(body) < 9)
-    if prefix in (b"AKIA", b"ASIA"):
+    if prefix in _AWS:
         fits = body.isalnum() and body == body.upper() and (len(body) == 16 or (cut and len(body) < 16))
         return fits and (prefix == b"AKIA" or len(body) == 16 or has_digit(body))
+    if prefix == b"re_" and not cut and body[8:9] != b"_":
+        return False  # Stripe's refunds have ids with this prefix.
     if prefix in DOUBTFUL:
         first = body[:20]
         unbroken = len(first) == 20 and first.isalnum() and (has_digit(first) or (body.isalpha() and len(body) >= 30))

@@ -40,18 +40,20 @@ class Scan:
 # letter of each word becomes `k`: four times faster than a choice of the plain words. Rules look at the real text.
 _FOLD = bytes.maketrans(UPPER + b"bcpqu:&", LOWER.translate(bytes.maketrans(b"bcpqu", b"kkkkk")) + b"kkkkkkk")
 _TRIGGER = re.compile(
-    rb"k(?:ey[^sw).\]]|en(?<=token)[^si).\]]|ass[^e\n]|wd|ret(?<=sekret)|reden|th(?!or[^i])|earer|ie(?<=ookie)"
-    rb"|//|sig(?:=|natkre=)|x-(?:amz|goog)-sig"
-    rb"| (?<= -k )|ser(?<=-kser)|y(?<=fied ky)|rivate-l|l(?<=myskl)|li(?<=s-kli))"
+    rb"k(?:ey[^sw).\]]|en(?<=token)[^si).\]]|ass[^e\n]|w[d=]|ret(?<=sekret)|reden|th(?<=akth)(?!or[^i])|earer|ie(?<=ookie)"
+    rb"|//|\\/|sig(?:=|natkre=)|x-(?:amz|goog)-sig"
+    rb"| (?:(?<= -k )|-(?<=iadk -))|ser(?<=-kser)|y(?<=fied ky)|rivate-l|l(?<=myskl)|li(?<=s-kli))"
 )
 _ASSIGNMENT = ("assignments", "after_name")
 # By the first three bytes of a trigger, the module and function of its rule, unless that is the one above.
 _RULES = {
     b"kie": ("cookies", "after_header"),  # cookie
     b"k//": ("addresses", "after_scheme"),  # ://
+    b"k\\/": ("addresses", "after_scheme"),  # the same, escaped
     b"ksi": ("addresses", "at_signature"),  # &sig=
     b"kx-": ("addresses", "at_signature"),  # &X-Amz-Signature=
     b"k ": ("commands", "after_flag"),  # -u, -p
+    b"k -": ("commands", "after_client"),  # mariadb
     b"kse": ("commands", "after_flag"),  # --user
     b"ky": ("commands", "after_identified_by"),
     b"kl": ("commands", "after_client"),  # mysql

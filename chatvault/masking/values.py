@@ -1,21 +1,21 @@
 """Reads the value that follows a name or a flag, and knows the values that only point to a secret."""
 
-import re
 from typing import NamedTuple
 
 from chatvault.masking.looks import is_placeholder, is_random
+from chatvault.masking.patterns import pattern
 from chatvault.masking.prefixes import KEY_STARTS, prefix_at
 from chatvault.masking.reach import JUDGED, is_cut
 from chatvault.masking.triggers import Scan
 
-_OPENING = re.compile(rb"""(?:[bru@]?(\\{0,3}["'`]))?""")
-_BARE = re.compile(rb"""(?:[^\s"'`\\<\xe2\xe3\xef\x00-\x1f]|\\/|<(?=[^\s/]))*""")
-_LONG_BARE = re.compile(rb"(?:[\w+/=.~%:|!$-]++|\\/)*+")
-_LONG_QUOTED = re.compile(rb"(?:[!#-&(-\[\]-_a-~]++|\\/)*+")
+_OPENING = pattern(rb"""(?:[bru@]?(\\{0,3}["'`]))?""")
+_BARE = pattern(rb"""(?:[^\s"'`\\<\xe2\xe3\xef\x00-\x1f]|\\/|<(?=[^\s/]))*""")
+_LONG_BARE = pattern(rb"(?:[\w+/=.~%:|!$-]++|\\/)*+")
+_LONG_QUOTED = pattern(rb"(?:[!#-&(-\[\]-_a-~]++|\\/)*+")
 # In a query or a connection string, the next field.
-_NEXT_FIELD = re.compile(rb"[&;,][A-Za-z_][\w.;-]*=|;[A-Z][A-Za-z]+$|&&")
-_LINE_BREAK = re.compile(rb"[\r\n]|\\n|\xe2\x80\xa6")
-_REFERENCE = re.compile(
+_NEXT_FIELD = pattern(rb"[&;,][A-Za-z_][\w.;-]*=|;[A-Z][A-Za-z]+$|&&")
+_LINE_BREAK = pattern(rb"[\r\n]|\\n|\xe2\x80\xa6")
+_REFERENCE = pattern(
     rb"""\$(?:[{(]|[A-Z_][A-Z0-9_]*$|[A-Za-z_]+$|[A-Za-z_]+[-/:.\[]|\d$)|[#%]?\{(?:\{|[\w.\[\]'"()]*(?:[}!:]|$))"""
     rb"|%(?:[srd]\b|\(|\w+%$)|<[\w%= -]+(?:>|$)|\[[\w ]*\]?$|\[.*\][+*]$|\([\w ]*\)?$|(?:~|\.\.?)/|[A-Z]:\\|[a-z][a-z0-9+]*://|arn:|--[a-z-]+$"
     rb"|/(?:[a-z.][a-z_.-]+|Users)(?:/|$)|[\w./-]+\.(?:pem|key|json|txt|ya?ml|p12|crt|env|py|js|ts|md)$"

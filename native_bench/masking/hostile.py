@@ -38,5 +38,7 @@ TEXTS = {
     "PuTTY headers": Hostile(b"Private-Lines: 1\n" + _LINE + b"\n"),
     "flags": Hostile(b"login -p -u "),
     "clients": Hostile(b"mysql redis-cli "),
+    "cookie flags": Hostile(b"curl -b a=b1; "),
+    "AWS ids": Hostile(b"AKIA" + b"AB23" * 4 + b","),
     "SQL": Hostile(b"identified by '"),
 }

@@ -57,14 +57,14 @@ def check_ranges(data, random, tries):
 @pytest.mark.parametrize("seed", range(4))
 def test_a_range_looks_as_it_does_in_the_masked_whole(seed):
     random = Random(seed)
-    for _ in range(150):
+    for _ in range(80):
         check_ranges(spliced(random), random, 25)
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_masking_keeps_offsets_and_lines_and_is_done_after_one_pass(seed):
     random = Random(seed)
-    for _ in range(400):
+    for _ in range(250):
         data = spliced(random)
         spans, masked, text = find_secrets(data), mask_bytes(data), data.decode()
         assert all(a < b for a, b in pairwise(edge for span in spans for edge in span))

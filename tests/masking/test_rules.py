@@ -1,0 +1,66 @@
+"""What is masked and what stays, on the labelled cases and on real transcripts."""
+
+import subprocess
+import sys
+
+import pytest
+
+from chatvault.masking import find_secrets, mask_bytes, mask_text
+from chatvault.masking.prefixes import CERTAIN
+from native_bench.masking import real_text
+from native_bench.masking.cases import load
+from native_bench.masking.scoring import by_kind, is_right
+
+CASES = load("development")
+RANDOM = "q7Lm2Xv9" + "Tb4Kd8Wz" + "3Hs6Np1R"
+
+
+@pytest.mark.parametrize("kind", dict.fromkeys(case.kind for case in CASES))
+def test_secrets_are_masked_whole_and_look_alikes_stay(kind):
+    assert [case.data for case in CASES if case.kind == kind and not is_right(case)] == []
+
+
+def test_nothing_but_the_secret_is_masked():
+    # A diff's plus sign before a key's last line cannot be told from base64.
+    cases = [case for case in CASES if not case.data.startswith(b"+")]
+    assert [case.data for case in cases if find_secrets(case.data) != case.secrets] == []
+
+
+def test_the_held_out_part_does_not_get_worse():
+    tallies = by_kind(load("held_out")).values()
+    for has_secrets, share in (True, 0.85), (False, 0.96):
+        group = [tally for tally in tallies if tally.has_secrets == has_secrets]
+        assert sum(tally.right for tally in group) >= share * sum(tally.cases for tally in group)
+
+
+@pytest.mark.parametrize("prefix", sorted(set(map(bytes.decode, CERTAIN)) - {"AKIA", "eyJ"}))
+def test_each_prefix_is_found_and_stays_readable(prefix):
+    assert mask_text(f"try {prefix}{RANDOM}, then") == f"try {prefix}{'*' * 24}, then"
+    assert mask_text(f"try {prefix}{RANDOM[:5]}… then") == f"try {prefix}*****… then"
+
+
+def test_a_printed_env_file_keeps_its_names_and_plain_settings():
+    text = f"PORT=8080\r\nDB_URL=postgres://app:sésame9@db/app\r\nGH_TOKEN=ghp_{RANDOM}\r\nMAX_TOKENS=4096\r\n"
+    shown = f"PORT=8080\r\nDB_URL=postgres://app:*******@db/app\r\nGH_TOKEN=ghp_{'*' * 24}\r\nMAX_TOKENS=4096\r\n"
+    assert mask_text(text) == shown
+    assert mask_bytes(text.encode()).decode() == shown.replace("app:*", "app:**")
+
+
+@pytest.mark.parametrize("text", ["", "plain words", "password = os.environ['X']", "GH_TOKEN=ghp_********", "字…"])
+def test_a_text_without_secrets_is_returned_itself(text):
+    data = text.encode()
+    assert mask_text(text) is text
+    assert mask_bytes(data) is data
+
+
+def test_real_transcripts_stay_readable(samples):
+    texts = real_text.transcripts(samples)
+    assert sum(map(len, texts)) > 1_000_000
+    assert real_text.masked_places(texts) == []
+
+
+def test_a_harmless_text_loads_no_rule():
+    script = "import sys; from chatvault.masking import *; mask_text('fix the upload'); print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    loaded = {name.rpartition(".")[2] for name in modules if name.startswith("chatvault.masking.")}
+    assert loaded == {"prefixes", "reach", "triggers"}

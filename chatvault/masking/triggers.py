@@ -40,9 +40,10 @@ class Scan:
 # letter of each word becomes `k`: four times faster than a choice of the plain words. Rules look at the real text.
 _FOLD = bytes.maketrans(UPPER + b"bcpqu:&", LOWER.translate(bytes.maketrans(b"bcpqu", b"kkkkk")) + b"kkkkkkk")
 _TRIGGER = re.compile(
-    rb"k(?:ey[^sw).\]]|en(?<=token)[^si).\]]|ass[^e\n]|w[d=]|ret(?<=sekret)|reden|th(?<=akth)(?!or[^i])|earer|ie(?<=ookie)"
-    rb"|//|\\/|sig(?:=|natkre=)|x-(?:amz|goog)-sig"
-    rb"| (?:(?<= -k )|-(?<=iadk -))|ser(?<=-kser)|y(?<=fied ky)|rivate-l|l(?<=myskl)|li(?<=s-kli))"
+    rb"k(?:ey[^sw).\]]|en(?<=token)[^si).\]]|ass[^e\n]|w[d=]"  # key, token, pass, pwd, pw=
+    rb"|ret(?<=sekret)|reden|th(?<=akth)(?!or[^i])|earer"  # secret, credential, auth, bearer
+    rb"|ie(?<=ookie)|//|\\/|sig(?:=|natkre=)|x-(?:amz|goog)-sig|rivate-l"  # and those in the table below
+    rb"| (?:(?<= -k )|-(?<=iadk -))|ser(?<=-kser)|y(?<=fied ky)|l(?<=myskl)|li(?<=s-kli))"
 )
 _ASSIGNMENT = ("assignments", "after_name")
 # By the first three bytes of a trigger, the module and function of its rule, unless that is the one above.

@@ -6,9 +6,11 @@ from typing import NoReturn
 
 from chatvault.cli.running import settings_of
 from chatvault.cli.terminal import warn
+from chatvault.errors import VaultError
 
 # Fixed, because a browser keeps bookmarks and the token by port.
 WEB_PORT = 8751
+_HOST = "127.0.0.1"
 
 
 def define(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +25,12 @@ def _serve(options: argparse.Namespace) -> NoReturn:
     from chatvault.web.routes import page_routes
 
     settings = settings_of(options)
-    with hosting.listen("127.0.0.1", options.port) as listener:
+    try:
+        listener = hosting.listen(_HOST, options.port)
+    except VaultError as error:
+        hint = f" If chatvault web runs there already, open http://{_HOST}:{options.port}/"
+        raise VaultError(f"{error}{hint if 'in use' in str(error) else ''}") from None
+    with listener:
         token, address = tokens.server_token(settings), f"{hosting.url_of(listener)}/"
         admission = Admission(token)
         link = f"{address}#ticket={admission.ticket}"

@@ -66,7 +66,7 @@ NEW = """def export_rows(query):
         for row in session.execute(query):
             yield serialize(row)"""
 TIMEOUT = "sqlalchemy.exc.TimeoutError: QueuePool limit of size 10 overflow 5 reached, timed out after 30.00"
-ANSWER = """Fixed. The **connection pool leak** was in the CSV export: when a client cancels a download, \
+ANSWER = """Fixed. The connection pool leak was in the CSV export: when a client cancels a download, \
 the generator is closed at `yield`, so `session.close()` never ran. The new test cancels halfway:
 
 ```python

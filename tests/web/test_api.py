@@ -60,7 +60,10 @@ def test_serve_has_the_page_whose_data_needs_the_token_and_whose_tools_are_its_o
 def test_no_question_shows_a_secret_and_a_long_message_can_be_read_whole(listen, home, corpus):
     long = "größe 日本語 " * 15_000 + "the end"
     edit = {"file_path": "/code/app/.env", "old_string": "TOKEN=", "new_string": f"TOKEN={SECRET}"}
-    calls = tool_use("Edit", edit, f"now {SECRET}"), tool_use("Bash", {"command": f"login {SECRET}"}, f"welcome {SECRET}")
+    calls = (
+        tool_use("Edit", edit, f"now {SECRET}"),
+        tool_use("Bash", {"command": f"login {SECRET}"}, f"welcome {SECRET}"),
+    )
     write_log(home, "s", user(f"login with {SECRET}"), *calls, assistant(long))
     write_log(home, "s", user(f"check {SECRET}"), agent="a")
     write_conversation(corpus, "c", {"role": "assistant", "text": "plain", "formattedText": "**rich**"})

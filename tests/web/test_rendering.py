@@ -25,6 +25,10 @@ def test_a_mask_is_neither_emphasis_nor_a_rule(form):
     assert page.select("em, strong, hr") == []
 
 
+def test_a_pasted_log_line_is_not_taken_for_a_link_s_definition():
+    assert texts(render_markdown("[ERROR]: timeout"), "p") == ["[ERROR]: timeout"]
+
+
 def test_emphasis_and_rules_still_work():
     html = render_markdown(f"*a* **b {MASK} c** ***d***\n\n***")
     assert (texts(html, "em"), texts(html, "strong"), len(texts(html, "hr"))) == (["a", "d"], [f"b {MASK} c", "d"], 1)
@@ -67,7 +71,7 @@ def test_html_is_text_in_a_diff():
     ],
 )
 def test_only_web_and_mail_links_lead_anywhere(address):
-    page = parsed(render_markdown(f"[a]({address}) ![b]({address}) <{address}> [c][d]\n\n[d]: {address}"))
+    page = parsed(render_markdown(f"[a]({address}) ![b]({address}) <{address}>"))
     assert page.select("[href], [src]") == []
 
 
@@ -99,7 +103,7 @@ def test_a_text_that_is_too_slow_too_deep_or_too_large_is_left_plain_and_the_nex
     renderer = Renderer()
     slow = Job("patch", "<<<<<<< SEARCH\n=======\n" * 5000)  # cubic for the pattern of such blocks
     deep = Job("markdown", "> " * 200 + "lost")
-    large = Job("markdown", "[a] " * 400 + "\n\n[a]: https://a.example/" + "x" * 10_000)
+    large = Job("markdown", ("|a" * 250 + "\n" + "|-" * 250 + "\n" + "b\n" * 250 + "\n") * 3)
     for job in (slow, deep, large):
         assert list(renderer.render([job])) == [None]
         assert list(renderer.render([Job("markdown", "*a*")])) == ["<p><em>a</em></p>\n"]

@@ -3,7 +3,6 @@
 from typing import Literal
 
 from chatvault.errors import VaultError
-from chatvault.store import memories
 from chatvault.store.memories import Memory
 from chatvault.tools.arguments import Arguments, Text
 from chatvault.tools.context import Context
@@ -29,21 +28,21 @@ class ReviewArguments(Arguments, kw_only=True):
 
 
 def list_memories(context: Context, arguments: Arguments) -> MemoriesReply:
-    found = memories.read_memories(context.settings.corpus_dir)
+    found = context.memories.read()
     return MemoriesReply(memories=found.memories, refusal=_refusal(context), notes=found.notes)
 
 
 def review_memory(context: Context, arguments: ReviewArguments) -> Memory:
     if refusal := _refusal(context):
         raise VaultError(refusal)
-    folder, name = context.settings.corpus_dir, arguments.id
-    if (name, arguments.seen) not in ((memory.id, memory.text) for memory in memories.read_memories(folder).memories):
+    store, name = context.memories, arguments.id
+    if (name, arguments.seen) not in ((memory.id, memory.text) for memory in store.read().memories):
         raise VaultError("This memory has been changed or deleted since it was shown. Reload the page.")
     if arguments.action == "edit":
-        return memories.edit_memory(folder, name, arguments.text)
+        return store.edit(name, arguments.text)
     if arguments.action == "delete":
-        return memories.delete_memories(folder, [name])[0]
-    return (memories.enable_memories if arguments.action == "enable" else memories.disable_memories)(folder, [name])[0]
+        return store.delete([name])[0]
+    return store.set_enabled([name], arguments.action == "enable")[0]
 
 
 def _refusal(context: Context) -> str | None:

@@ -1,5 +1,6 @@
 """`read_messages` and `read_message`. However large a message is, only a bounded part of it is read."""
 
+import re
 from itertools import islice
 from typing import Annotated
 
@@ -21,6 +22,7 @@ PART_BYTES = 32_000
 _RANGE_BYTES = 250_000  # of text in one range; later messages come folded
 _LEAD_BYTES = 1000  # shown before a hit, at most
 _LABEL_CHARACTERS = 160
+_PATCHED_FILE = re.compile(r"^\*\*\* \w+ File: (.+)", re.MULTILINE)
 
 
 class RangeArguments(Arguments, kw_only=True):
@@ -136,4 +138,5 @@ def _gist(stored: StoredMessage) -> str:
         return call.command
     if call and call.paths and call.action in (Action.READ, Action.EDIT, Action.CREATE):
         return " ".join(call.paths)
-    return beginning(stored, _LABEL_CHARACTERS).removeprefix(call.name if call else "")
+    text = beginning(stored, _LABEL_CHARACTERS).removeprefix(call.name if call else "")
+    return (call and " ".join(_PATCHED_FILE.findall(text))) or text

@@ -85,5 +85,6 @@ def _rule_unless_mask(state: StateBlock, line: int, end: int, silent: bool) -> b
 
 
 _PARSER = MarkdownIt("js-default", {"html": False, "breaks": True, "maxNesting": _MAX_NESTING}, renderer_cls=_Renderer)
+_PARSER.disable("reference")  # it would swallow a pasted line such as "[ERROR]: timeout"
 _PARSER.inline.ruler.before("emphasis", "mask", _mask_as_text)
 _PARSER.block.ruler.at("hr", _rule_unless_mask, {"alt": ["paragraph", "reference", "blockquote", "list"]})

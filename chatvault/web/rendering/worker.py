@@ -12,7 +12,7 @@ from chatvault.web.rendering.diffs import render_edit, render_patch
 from chatvault.web.rendering.markdown import TooDeep, render_markdown
 
 _SECONDS = 2.0
-_MAX_HTML = 1_500_000  # a link's definition can be used thousands of times
+_MAX_HTML = 1_500_000  # a few characters of a table can stand for thousands of empty cells
 
 
 def serve() -> None:

@@ -36,9 +36,24 @@ export async function showActivity(state) {
     fill(
       sheet,
       h("header", {}, h("h1", {}, "Activity"), yearLinks(years.filter((_, at) => byYear.periods[at]).reverse(), year)),
-      h("p.intro", {}, summary(counts.periods, list(days[0], days.at(-1))), chosen("project", project, folderName), chosen("platform", platform, assistantName)),
+      h(
+        "p.intro",
+        {},
+        summary(counts.periods, list(days[0], days.at(-1))),
+        chosen("project", project, folderName),
+        chosen("platform", platform, assistantName),
+      ),
       notes(counts.notes),
-      h("section.card", {}, h("div.scroller", {}, calendar(days, counts.periods, (day) => list(day, day))), legend()),
+      h(
+        "section.card",
+        {},
+        h(
+          "div.scroller",
+          {},
+          calendar(days, counts.periods, (day) => list(day, day)),
+        ),
+        legend(),
+      ),
       h(
         "div.columns",
         {},
@@ -50,18 +65,28 @@ export async function showActivity(state) {
     if (focused) [...sheet.querySelectorAll("a")].find((link) => link.textContent === focused)?.focus();
     whileIndexing(counts.notes, signal, () => sheet.hidden || showActivity(state));
   } catch (error) {
-    if (!signal.aborted) fill(sheet, failure(error, () => showActivity(state)));
+    if (!signal.aborted)
+      fill(
+        sheet,
+        failure(error, () => showActivity(state)),
+      );
   }
 }
 
 function summary(counts, href) {
   const total = counts.reduce((sum, count) => sum + count, 0);
   const days = counted(counts.filter(Boolean).length, "day");
-  return h("span", {}, h("a", { href }, counted(total, "conversation")), ` on ${days}, each counted on the day it was last active.`);
+  return h(
+    "span",
+    {},
+    h("a", { href }, counted(total, "conversation")),
+    ` on ${days}, each counted on the day it was last active.`,
+  );
 }
 
 function yearLinks(years, current) {
-  const link = (year) => h("a", { href: linkWith({ year }), "aria-current": String(year === current) }, year ?? "Last 365 days");
+  const link = (year) =>
+    h("a", { href: linkWith({ year }), "aria-current": String(year === current) }, year ?? "Last 365 days");
   return h("nav.years", { "aria-label": "Year" }, [undefined, ...years].map(link));
 }
 
@@ -74,7 +99,13 @@ function ranking(title, field, state, counts, nameOf) {
     const bar = h("span.share");
     bar.style.width = `${(100 * count) / counts[0][1]}%`;
     const href = linkWith({ [field]: state[field] === name ? "" : name });
-    return h("a.rank", { href, title: name }, h("span.name", {}, nameOf(name)), h("span.track", {}, bar), h("span.count", {}, number(count)));
+    return h(
+      "a.rank",
+      { href, title: name },
+      h("span.name", {}, nameOf(name)),
+      h("span.track", {}, bar),
+      h("span.count", {}, number(count)),
+    );
   });
   const rest = rows.slice(SHOWN_NAMES);
   return h(

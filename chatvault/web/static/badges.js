@@ -10,5 +10,9 @@ const BADGES = [
 ];
 
 export function badges(found) {
-  return BADGES.filter(([field]) => found[field]).map(([, label, title]) => h("span.badge", { title }, label));
+  const marks = BADGES.filter(([field]) => found[field]).map(([, label, title]) => h("span.badge", { title }, label));
+  // Only on a team's server.
+  const owner =
+    found.owner && h("span.badge", { title: "Whose it is, and who sees it" }, `${found.owner}, ${found.visibility}`);
+  return [marks, owner];
 }

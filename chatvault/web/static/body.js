@@ -1,7 +1,7 @@
 // A message's text. A long one is shown a part at a time, so that none can weigh the page down.
 
 import { call, turns } from "./api.js";
-import { copy } from "./clipboard.js";
+import { copyButton } from "./clipboard.js";
 import { $, fill, h, rendered } from "./dom.js";
 import { images } from "./images.js";
 import { markWords } from "./marks.js";
@@ -35,7 +35,11 @@ export class Body {
       const answer = await call("message", { id: this.reader.id, index: this.message.index, ...where }, signal);
       this.#show(answer.messages[0]);
     } catch (error) {
-      if (!signal.aborted) fill(this.element, failure(error, () => this.#load(where)));
+      if (!signal.aborted)
+        fill(
+          this.element,
+          failure(error, () => this.#load(where)),
+        );
     }
   }
 
@@ -44,7 +48,11 @@ export class Body {
     const { part, html } = message;
     const text = html ? rendered(html) : part.text && h("div.text", {}, h("pre", {}, part.text));
     for (const code of html ? text.querySelectorAll("pre.code") : []) {
-      const block = h("div.block", {}, h("button.copy", { "aria-label": "Copy", onclick: () => copy(code.textContent, "the code") }));
+      const block = h(
+        "div.block",
+        {},
+        copyButton("the code", () => code.textContent),
+      );
       code.replaceWith(block);
       block.prepend(code);
     }

@@ -31,10 +31,18 @@ export function calendar(days, counts, linkFor) {
     next.focus();
   };
   const months = days.map((day, at) => day.getDate() === 1 && placed(h("span.month", {}, month(day)), 1, columnOf(at)));
-  const weekdays = days.slice(0, 7).map((day, at) => [1, 3, 5].includes(day.getDay()) && placed(h("span", {}, weekday(day)), rowOf(at), 1));
+  const weekdays = days
+    .slice(0, 7)
+    .map((day, at) => [1, 3, 5].includes(day.getDay()) && placed(h("span", {}, weekday(day)), rowOf(at), 1));
   return h("div.calendar", { onkeydown, role: "group", "aria-label": "Conversations by day" }, months, weekdays, cells);
 }
 
 export function legend() {
-  return h("div.legend", {}, "Fewer", Array.from({ length: LEVELS + 1 }, (_, level) => h(`span.day.level-${level}`)), "More");
+  return h(
+    "div.legend",
+    {},
+    "Fewer",
+    Array.from({ length: LEVELS + 1 }, (_, level) => h(`span.day.level-${level}`)),
+    "More",
+  );
 }

@@ -1,3 +1,5 @@
+// Copies text, and says so.
+
 import { h } from "./dom.js";
 import { toast } from "./notices.js";
 
@@ -8,6 +10,10 @@ export async function copy(text, what) {
     if (!copyBySelecting(text)) return toast("The browser refused to copy.");
   }
   toast(`Copied ${what}`);
+}
+
+export function copyButton(what, text) {
+  return h("button.copy", { "aria-label": `Copy ${what}`, onclick: () => copy(text(), what) });
 }
 
 /** A page that a server sends over plain HTTP has no clipboard API. */

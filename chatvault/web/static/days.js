@@ -1,6 +1,7 @@
 // Days in the viewer's time zone.
 
-export const midnight = (date, daysLater = 0) => new Date(date.getFullYear(), date.getMonth(), date.getDate() + daysLater);
+export const midnight = (date, daysLater = 0) =>
+  new Date(date.getFullYear(), date.getMonth(), date.getDate() + daysLater);
 
 export function dayName(date) {
   return new Date(Date.UTC(date.getFullYear(), date.getMonth(), date.getDate())).toISOString().slice(0, 10);
@@ -8,7 +9,10 @@ export function dayName(date) {
 
 /** The tools' arguments for the days from `first` to `last`, either of which may be missing. */
 export function period(first, last) {
-  return { date_from: first && midnight(first).toISOString(), date_to: last && new Date(midnight(last, 1) - 1).toISOString() };
+  return {
+    date_from: first && midnight(first).toISOString(),
+    date_to: last && new Date(midnight(last, 1) - 1).toISOString(),
+  };
 }
 
 export function parseDay(name) {

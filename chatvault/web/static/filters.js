@@ -35,7 +35,8 @@ export function showFilters(state) {
 }
 
 function choose(field, value) {
-  if (field.options && ![...field.options].some((option) => option.value === value)) field.add(new Option(value, value));
+  if (field.options && ![...field.options].some((option) => option.value === value))
+    field.add(new Option(value, value));
   field.value = value;
 }
 

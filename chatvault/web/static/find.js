@@ -22,7 +22,7 @@ async function find() {
   status.textContent = text && "Looking…";
   if (!text) return show("");
   try {
-    for (let after = [0, 0]; after; ) {
+    for (let after = [0, 0]; after;) {
       const answer = await call("find", { id, text, after }, signal);
       const isFirst = !hits.length;
       hits = hits.concat(answer.hits);

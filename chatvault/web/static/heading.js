@@ -7,12 +7,24 @@ import { h } from "./dom.js";
 import { notes } from "./notices.js";
 import { assistantName, counted, folderName, moment, titleOf } from "./words.js";
 
-export const backLink = () => h("a.back", { href: linkWith(reading()), "aria-label": "Back to the list" }, "←");
+export const backLink = () =>
+  h("a.back", { href: linkWith(reading()), "data-opens": "", "aria-label": "Back to the list" }, "←");
+
+/** The links carry the search along, and it may change while the conversation stays. */
+export function renewLinks() {
+  for (const link of document.querySelectorAll("[data-opens]")) link.href = linkWith(reading(link.dataset.opens));
+}
 
 export function heading({ conversation: found, subagents }) {
   const { project, resumeCommand, parentId } = found;
-  const facts = [assistantName(found.platform), project && folderName(project), found.branch, found.model, moment(found.updatedAt)];
-  const open = (id, label) => h("a", { href: linkWith(reading(id)) }, label);
+  const facts = [
+    assistantName(found.platform),
+    project && folderName(project),
+    found.branch,
+    found.model,
+    moment(found.updatedAt),
+  ];
+  const open = (id, label) => h("a", { href: linkWith(reading(id)), "data-opens": id }, label);
   return [
     h(
       "div.top",
@@ -20,11 +32,10 @@ export function heading({ conversation: found, subagents }) {
       backLink(),
       h("h1", { dir: "auto", title: titleOf(found) }, titleOf(found)),
       resumeCommand &&
-        h(
-          "button.resume",
-          { title: resumeCommand, onclick: () => copy(resumeCommand, "the resume command") },
-          ["Copy resume", h("span", {}, " command")],
-        ),
+        h("button.resume", { title: resumeCommand, onclick: () => copy(resumeCommand, "the resume command") }, [
+          "Copy resume",
+          h("span", {}, " command"),
+        ]),
     ),
     h(
       "div.facts",
@@ -38,7 +49,11 @@ export function heading({ conversation: found, subagents }) {
         "details.subagents",
         {},
         h("summary", {}, counted(subagents.length, "subagent")),
-        h("ul", {}, subagents.map(({ id, title }) => h("li", {}, open(id, title || id)))),
+        h(
+          "ul",
+          {},
+          subagents.map(({ id, title }) => h("li", {}, open(id, title || id))),
+        ),
       ),
     notes(found.notes),
   ];

@@ -25,7 +25,11 @@ async function load(frame, which, signal) {
   try {
     const src = URL.createObjectURL(await (await send("image", which, signal)).blob());
     signal.addEventListener("abort", () => URL.revokeObjectURL(src));
-    const image = h("img", { src, alt: `Image ${which.image_index + 1}`, onerror: () => refuse("This image is damaged.") });
+    const image = h("img", {
+      src,
+      alt: `Image ${which.image_index + 1}`,
+      onerror: () => refuse("This image is damaged."),
+    });
     fill(frame, h("button", { title: "Larger or smaller", onclick: () => frame.classList.toggle("large") }, image));
   } catch (error) {
     refuse(error.message);

@@ -19,9 +19,7 @@ function search() {
 
 function openNeighbour(key) {
   const link = address().view === "conversations" && neighbour(key === "j" ? 1 : -1);
-  if (!link) return;
-  link.focus({ preventScroll: true });
-  go(link.hash, { replace: Boolean(isReading()) });
+  if (link) go(link.hash, { replace: Boolean(isReading()) });
 }
 
 const KEYS = [
@@ -33,7 +31,11 @@ const KEYS = [
   [["f"], "Find in this conversation; Enter goes on, Shift+Enter back", inReader(() => $("#find input").focus())],
   [["c"], "Copy the resume command", inReader(() => $(".resume")?.click())],
   [["Escape"], "Leave a field, or close the conversation", inReader(() => go(linkWith(reading())))],
-  [["1", "2", "3"], "Conversations, activity, memories", (key) => showView(["conversations", "activity", "memories"][key - 1])],
+  [
+    ["1", "2", "3"],
+    "Conversations, activity, memories",
+    (key) => showView(["conversations", "activity", "memories"][key - 1]),
+  ],
   [["t"], "Light or dark", switchTheme],
   [["?"], "This list", () => $("#help").showModal()],
 ];
@@ -41,11 +43,23 @@ const KEYS = [
 addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing || $("dialog[open]")) return;
   const isTyping = event.target.matches("input:not([type=range]), textarea, select");
-  const action = isTyping ? event.key === "Escape" && (() => event.target.blur()) : KEYS.find(([keys]) => keys.includes(event.key))?.[2];
+  const action = isTyping
+    ? event.key === "Escape" && (() => event.target.blur())
+    : KEYS.find(([keys]) => keys.includes(event.key))?.[2];
   if (!action) return;
   event.preventDefault();
   action(event.key);
 });
 
-fill($("#help dl"), KEYS.map(([keys, what]) => [h("dt", {}, keys.map((key) => h("kbd", {}, key))), h("dd", {}, what)]));
+fill(
+  $("#help dl"),
+  KEYS.map(([keys, what]) => [
+    h(
+      "dt",
+      {},
+      keys.map((key) => h("kbd", {}, key)),
+    ),
+    h("dd", {}, what),
+  ]),
+);
 $("#show-help").addEventListener("click", () => $("#help").showModal());

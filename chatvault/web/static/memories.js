@@ -23,10 +23,22 @@ export async function showMemories() {
         "section",
         { "aria-label": title },
         h("h2", {}, title, h("span.badge", {}, number(own.length))),
-        own.length ? h("ul.card", {}, own.map((memory) => item(memory, !refusal))) : h("p.empty", {}, empty),
+        own.length
+          ? h(
+              "ul.card",
+              {},
+              own.map((memory) => item(memory, !refusal)),
+            )
+          : h("p.empty", {}, empty),
       );
     };
-    fill(sheet, top, notes(refusal ? [refusal, ...texts] : texts), group("To review", false, "Nothing is waiting."), group("Enabled", true, "None yet."));
+    fill(
+      sheet,
+      top,
+      notes(refusal ? [refusal, ...texts] : texts),
+      group("To review", false, "Nothing is waiting."),
+      group("Enabled", true, "None yet."),
+    );
   } catch (error) {
     if (!signal.aborted) fill(sheet, top, failure(error, showMemories));
   }
@@ -53,7 +65,9 @@ function item(memory, mayChange) {
     sheet.querySelectorAll(".memory")[place]?.focus();
   };
   const rest = () => {
-    const toggle = memory.enabled ? button("Disable", () => change("disable")) : button("Enable", () => change("enable"), "primary");
+    const toggle = memory.enabled
+      ? button("Disable", () => change("disable"))
+      : button("Enable", () => change("enable"), "primary");
     show(text, toggle, button("Edit", edit), button("Delete", confirm));
   };
   const cancel = () =>
@@ -63,11 +77,19 @@ function item(memory, mayChange) {
     });
   const edit = () => {
     const field = h("textarea", { "aria-label": "Memory", rows: 3, dir: "auto" }, memory.text);
-    show(field, button("Save", () => change("edit", field.value), "primary"), cancel());
+    show(
+      field,
+      button("Save", () => change("edit", field.value), "primary"),
+      cancel(),
+    );
     field.focus();
   };
   const confirm = () => {
-    show(text, button("Delete for good", () => change("delete"), "danger"), cancel());
+    show(
+      text,
+      button("Delete for good", () => change("delete"), "danger"),
+      cancel(),
+    );
     $("button:last-child", element).focus();
   };
   element.tabIndex = -1;

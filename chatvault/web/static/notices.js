@@ -3,7 +3,12 @@
 import { $, h } from "./dom.js";
 
 export function failure(error, retry) {
-  return h("p.failure", { role: "alert" }, h("span", {}, error.message), retry && h("button", { onclick: retry }, "Try again"));
+  return h(
+    "p.failure",
+    { role: "alert" },
+    h("span", {}, error.message),
+    retry && h("button", { onclick: retry }, "Try again"),
+  );
 }
 
 /** Notes are worded for models, which have a tool where a person has a command. */
@@ -11,7 +16,14 @@ export function notes(texts = []) {
   const worded = texts.map((text) =>
     text.replaceAll("corpus_status", "“chatvault status”").replace(" Ask again for a complete answer.", ""),
   );
-  return worded.length > 0 && h("ul.notes", {}, worded.map((text) => h("li", {}, text)));
+  return (
+    worded.length > 0 &&
+    h(
+      "ul.notes",
+      {},
+      worded.map((text) => h("li", {}, text)),
+    )
+  );
 }
 
 /** Calls `again` shortly if an answer came before the end of indexing. */

@@ -4,7 +4,7 @@ import { whole } from "./address.js";
 import { call, turns } from "./api.js";
 import { $, fill, h } from "./dom.js";
 import { resetFind } from "./find.js";
-import { backLink, heading } from "./heading.js";
+import { backLink, heading, renewLinks } from "./heading.js";
 import { patternFor } from "./marks.js";
 import { failure } from "./notices.js";
 import { Transcript } from "./transcript.js";
@@ -19,8 +19,10 @@ export function showReader({ id, at, byte, mark }) {
   shown = { id, at, byte, mark };
   pane.hidden = !id;
   $("#welcome").hidden = Boolean(id);
-  $(".back", pane)?.replaceWith(backLink());
+  renewLinks();
   if (JSON.stringify(before) === JSON.stringify(shown)) return;
+  // So that the keys that scroll act on it.
+  if (id && !document.activeElement.matches("#query")) box.focus({ preventScroll: true });
   pattern = patternFor(mark);
   if (id === before.id && found) return moveTo(whole(at) ?? 0, shown);
   found = transcript = null;
@@ -43,7 +45,10 @@ async function open(place, signal) {
     if (signal.aborted) return;
     clear();
     fill($("#heading"), h("div.top", {}, backLink(), h("h1", {}, "This conversation cannot be opened")));
-    fill(box, failure(error, () => open(place, conversationTurn())));
+    fill(
+      box,
+      failure(error, () => open(place, conversationTurn())),
+    );
   }
   if (!signal.aborted) pane.ariaBusy = false;
 }
@@ -67,7 +72,13 @@ async function moveTo(wanted, { at, byte } = {}) {
     try {
       await next.load(index);
     } catch (error) {
-      return signal.aborted || fill(box, failure(error, () => moveTo(wanted, { at, byte })));
+      return (
+        signal.aborted ||
+        fill(
+          box,
+          failure(error, () => moveTo(wanted, { at, byte })),
+        )
+      );
     }
     transcript = next;
   }
@@ -76,8 +87,6 @@ async function moveTo(wanted, { at, byte } = {}) {
   else if (at !== undefined && moved.has(index)) await moved.reveal(index, whole(byte));
   else moved.scrollTo(index);
   if (moved !== transcript) return;
-  // In the narrow layout the list is gone, and the focus with it.
-  if (!$("#finder").offsetWidth && !pane.contains(document.activeElement)) box.focus({ preventScroll: true });
   showPosition();
   moved.keepFilled();
 }

@@ -31,7 +31,7 @@ export function resultItem(found, query) {
         "a.snippet",
         { href: linkAt(snippet), tabindex: -1, dir: "auto" },
         h("span.speaker", {}, snippet.tool ?? snippet.role),
-        nearTheHit(snippet.pieces).map((piece, at) => (at % 2 ? h("mark", {}, piece) : piece)),
+        nearTheHit(snippet).map((piece, at) => (at % 2 ? h("mark", {}, piece) : piece)),
       ),
     ),
   );
@@ -52,8 +52,15 @@ function matchedWords({ pieces }) {
 const hitByte = ({ textOffset, pieces }) => textOffset && textOffset + new TextEncoder().encode(pieces[0]).length;
 
 /** Only two lines are shown, and the hit must be in them. */
-function nearTheHit([before, ...rest]) {
+function nearTheHit({ tool, pieces: [start, ...rest] }) {
+  const before = start.startsWith(`${tool} `) ? start.slice(tool.length) : start;
   const characters = Array.from(before);
   if (!rest.length || characters.length <= 50) return [before, ...rest];
-  return [`…${characters.slice(-44).join("").replace(/^\S{0,15} /, "")}`, ...rest];
+  return [
+    `…${characters
+      .slice(-44)
+      .join("")
+      .replace(/^\S{0,15} /, "")}`,
+    ...rest,
+  ];
 }

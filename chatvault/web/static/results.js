@@ -55,7 +55,10 @@ async function load(state, signal) {
   } catch (error) {
     if (signal.aborted) return;
     total.textContent = "";
-    fill(box, failure(error, () => load(state, turn())));
+    fill(
+      box,
+      failure(error, () => load(state, turn())),
+    );
   }
   box.ariaBusy = false;
 }
@@ -82,7 +85,10 @@ function extend(list, page, state, signal) {
       if (!signal.aborted) fill(end, failure(error, more));
     }
   };
-  const watcher = new IntersectionObserver((seen) => seen.at(-1).isIntersecting && more(), { root: box, rootMargin: "300px" });
+  const watcher = new IntersectionObserver((seen) => seen.at(-1).isIntersecting && more(), {
+    root: box,
+    rootMargin: "300px",
+  });
   list.after(end);
   watcher.observe(end);
   signal.addEventListener("abort", () => watcher.disconnect());
@@ -90,13 +96,23 @@ function extend(list, page, state, signal) {
 
 function nothing(state, { corpus }) {
   const [what, advice] = corpus.count
-    ? ["Nothing matches.", isFiltered(state) ? "Try it without the filters." : "Only whole words match. Finish this one, or try another."]
-    : ["No conversations yet.", "“chatvault sources” shows where they are looked for, and “chatvault import” adds an export."];
+    ? [
+        "Nothing matches.",
+        isFiltered(state) ? "Try it without the filters." : "Only whole words match. Finish this one, or try another.",
+      ]
+    : [
+        "No conversations yet.",
+        "“chatvault sources” shows where they are looked for, and “chatvault import” adds an export.",
+      ];
   return h("div.blank", {}, h("p", {}, h("strong", {}, what)), h("p", {}, advice));
 }
 
+/** When a conversation is closed, the focus returns to its result. */
 function markCurrent() {
   const { id } = address();
+  const closed =
+    !id && document.activeElement.closest("#reader, body:not(:focus-within)") && $('[aria-current="true"] .lead', box);
+  if (closed) closed.focus();
   for (const item of box.querySelectorAll(".result")) item.ariaCurrent = item.dataset.id === id;
 }
 

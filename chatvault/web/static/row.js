@@ -2,10 +2,17 @@
 
 import { linkTo, reading } from "./address.js";
 import { Body } from "./body.js";
+import { copyButton } from "./clipboard.js";
 import { $, h } from "./dom.js";
 import { clock, moment } from "./words.js";
 
-const FOLDED_NAMES = { thinking: "Thinking", summary: "Summary", context: "Context", tool_result: "Result", echo: "chatvault" };
+const FOLDED_NAMES = {
+  thinking: "Thinking",
+  summary: "Summary",
+  context: "Context",
+  tool_result: "Result",
+  echo: "chatvault",
+};
 
 export class Row {
   constructor(reader, message) {
@@ -16,24 +23,43 @@ export class Row {
     this.#showOutcome(message);
   }
 
-  #said({ id }, { index, kind, role, time }) {
-    const link = { href: linkTo(reading(id, { at: index })), title: `Link to message ${index + 1}${time ? `, of ${moment(time)}` : ""}` };
+  #said({ id }, { index, kind, role, time, part }) {
+    const link = {
+      href: linkTo(reading(id, { at: index })),
+      title: `Link to message ${index + 1}${time ? `, of ${moment(time)}` : ""}`,
+    };
     const byline = h("a.byline", link, h("b", {}, role), h("span", {}, time ? clock(time) : `#${index + 1}`));
-    return h(`article.row.${kind}`, { tabindex: -1 }, byline, this.bodies[0].element);
+    const copier = copyButton("the message", () => this.bodies[0].message.part.text);
+    return h(
+      `article.row.${kind}`,
+      { tabindex: -1 },
+      byline,
+      this.bodies[0].element,
+      part.last === undefined && copier,
+    );
   }
 
   #folded({ project }, message) {
     const { kind, tool, role, label = "" } = message;
     // Only a corpus file has roles such as "attachment", and they say more than the kind.
     const name = tool ?? (["user", "assistant", "system", "tool"].includes(role) && FOLDED_NAMES[kind]);
-    const gist = project && message.path ? label.replaceAll(`${project}/`, "") : label;
+    const gist = project && message.action && message.action !== "run" ? label.replaceAll(`${project}/`, "") : label;
     const summary = h(
       "summary",
       {},
-      h("b", {}, kind === "tool_result" && tool ? `${tool} result` : name || role),
+      h(
+        "b",
+        {},
+        kind === "tool_result" && tool ? `${tool} result` : name || role.replace(/^./u, (first) => first.toUpperCase()),
+      ),
       h("span.gist", { title: label }, gist),
     );
-    return h(`details.row.${kind}`, { ontoggle: () => this.element.open && this.#loadMissing() }, summary, this.bodies[0].element);
+    return h(
+      `details.row.${kind}`,
+      { ontoggle: () => this.element.open && this.#loadMissing() },
+      summary,
+      this.bodies[0].element,
+    );
   }
 
   #loadMissing() {
@@ -41,7 +67,10 @@ export class Row {
   }
 
   #showOutcome({ outcome, images }) {
-    const marks = [images && h("span.badge", {}, "image"), outcome && outcome !== "ok" && h("span.badge.bad", {}, outcome)];
+    const marks = [
+      images && h("span.badge", {}, "image"),
+      outcome && outcome !== "ok" && h("span.badge.bad", {}, outcome),
+    ];
     $(":scope > summary", this.element)?.append(...marks.filter(Boolean));
   }
 
@@ -53,7 +82,10 @@ export class Row {
       this.element.append(body.element);
       this.#showOutcome(body.message);
     }
-    this.element.classList.toggle("hit", [this, result].some((row) => row.element.classList.contains("hit")));
+    this.element.classList.toggle(
+      "hit",
+      [this, result].some((row) => row.element.classList.contains("hit")),
+    );
     this.element.open ||= result.element.open;
     if (this.element.open) this.#loadMissing();
     result.element.remove();

@@ -99,7 +99,11 @@ export class Transcript {
   }
 
   async #fetch(offset, limit) {
-    const { messages, messageCount } = await call("messages", { id: this.reader.id, offset, limit }, this.reader.signal);
+    const { messages, messageCount } = await call(
+      "messages",
+      { id: this.reader.id, offset, limit },
+      this.reader.signal,
+    );
     this.count = messageCount;
     return messages;
   }
@@ -108,7 +112,9 @@ export class Transcript {
   #holdingPlace(change) {
     const first = this.top?.element;
     // A result may be about to join its call.
-    const anchors = [first, first?.nextElementSibling].filter(Boolean).map((row) => [row, row.getBoundingClientRect().top]);
+    const anchors = [first, first?.nextElementSibling]
+      .filter(Boolean)
+      .map((row) => [row, row.getBoundingClientRect().top]);
     change();
     const [anchor, top] = anchors.find(([row]) => row.isConnected) ?? [];
     if (anchor) this.box.scrollTop += anchor.getBoundingClientRect().top - top;

@@ -1,4 +1,4 @@
-"""Remakes docs/page.png. In a clone: PYTHONPATH=. uv run --with playwright --with pillow docs/screenshot/take.py"""
+"""Remakes docs/page.png. With Playwright and Pillow installed: PYTHONPATH=. python docs/screenshot/take.py"""
 
 import io
 import os

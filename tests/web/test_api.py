@@ -6,7 +6,7 @@ import sys
 import time
 
 import pytest
-from histories import assistant, chatvault, tool_use, user, write_conversation, write_log
+from histories import assistant, chatvault, log_bytes, tool_use, user, write_conversation, write_log
 from http_server import call_of
 from mcp_client import wait_for
 
@@ -85,6 +85,23 @@ def test_no_question_shows_a_secret_and_a_long_message_can_be_read_whole(listen,
     assert "<strong>rich</strong>" in ask(started, "messages", id="c")["messages"][0]["html"]
     assert SECRET not in started.output
     assert "login" not in started.output
+
+
+def test_a_patch_is_labelled_with_its_files_and_shown_as_a_diff(listen, home):
+    patch = "*** Begin Patch\n*** Update File: app/db.py\n@@\n-old\n+new\n*** End Patch"
+    items = [
+        ("session_meta", {"id": "s", "cwd": "/code"}),
+        ("response_item", {"type": "custom_tool_call", "name": "apply_patch", "call_id": "c", "input": patch}),
+    ]
+    (log := home / ".codex" / "sessions" / "rollout-s.jsonl").parent.mkdir(parents=True)
+    log.write_bytes(
+        log_bytes([{"timestamp": "2026-01-01T00:00:00Z", "type": kind, "payload": item} for kind, item in items])
+    )
+    chatvault("index")
+    started = listen()
+    (found,) = ask(started, "list")["conversations"]
+    (message,) = ask(started, "message", id=found["id"], index=0)["messages"]
+    assert (message["label"], 'class="added"' in message["html"]) == ("app/db.py", True)
 
 
 def test_a_ticket_works_once_and_not_for_long(monkeypatch):

@@ -7,7 +7,7 @@ import socket
 from datetime import UTC, datetime
 
 import pytest
-from histories import assistant, bash, thinking, tool_use, user, write_conversation, write_log
+from histories import assistant, bash, chatvault, thinking, tool_use, user, write_conversation, write_log
 from playwright.sync_api import expect
 
 PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
@@ -252,3 +252,19 @@ def test_a_narrow_window_shows_one_pane_and_the_theme_follows_the_system_until_c
     page.locator("#theme").click()
     page.reload()
     expect(page.locator("body")).to_have_css("background-color", light)
+
+
+def test_an_archived_session_is_marked_and_a_forgotten_one_is_gone_at_once(open_page, web_link, home):
+    log = write_log(home, "old", user("the okapi session"))
+    assert chatvault("archive", "on").returncode == 0
+    log.unlink()
+    with web_link() as link:
+        page = open_page(link)
+        page.locator(".lead").click()
+        expect(page.locator(".badge:visible")).to_have_text(["archived", "archived"])
+        expect(page.locator(".row")).to_contain_text("okapi")
+        assert chatvault("forget", "old", "--yes").returncode == 0
+        page.reload()
+        expect(page.locator("#results")).to_contain_text("No conversations yet")
+        expect(page.get_by_role("alert")).to_be_visible()
+        assert "okapi" not in page.content()

@@ -38,11 +38,11 @@ def find_in_conversation(context: Context, arguments: FindArguments) -> Found:
                 return Found(hits=hits, rest=(stored.index, start))
             room -= len(text) + 200  # a message costs something even if it is short
             if hit := pattern.search(text):
-                hits.append((stored.index, start + len(text[: hit.start()].encode())))
+                hits.append((stored.index, start + len(text[: hit.start()].encode(errors="surrogateescape"))))
                 break
     return Found(hits=hits)
 
 
 def _steps(stored: StoredMessage, first_byte: int) -> Iterator[tuple[int, str]]:
     for start in range(first_byte, stored.size, _STEP_BYTES):
-        yield start, stored.read(start, start + _STEP_BYTES + _OVERLAP_BYTES).decode(errors="ignore")
+        yield start, stored.read(start, start + _STEP_BYTES + _OVERLAP_BYTES).decode(errors="surrogateescape")

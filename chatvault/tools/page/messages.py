@@ -1,11 +1,11 @@
 """`read_messages` and `read_message`. However large a message is, only a bounded part of it is read."""
 
-import re
 from itertools import islice
 from typing import Annotated
 
 from msgspec import Meta
 
+from chatvault.calls.touches import touches_of
 from chatvault.errors import VaultError
 from chatvault.history.sessions import beginning
 from chatvault.model import Action, Kind, Outcome
@@ -22,7 +22,6 @@ PART_BYTES = 32_000
 _RANGE_BYTES = 250_000  # of text in one range; later messages come folded
 _LEAD_BYTES = 1000  # shown before a hit, at most
 _LABEL_CHARACTERS = 160
-_PATCHED_FILE = re.compile(r"^\*\*\* \w+ File: (.+)", re.MULTILINE)
 
 
 class RangeArguments(Arguments, kw_only=True):
@@ -136,7 +135,7 @@ def _gist(stored: StoredMessage) -> str:
     call = stored.message.call
     if call and call.command:
         return call.command
-    if call and call.paths and call.action in (Action.READ, Action.EDIT, Action.CREATE):
-        return " ".join(call.paths)
     text = beginning(stored, _LABEL_CHARACTERS).removeprefix(call.name if call else "")
-    return (call and " ".join(_PATCHED_FILE.findall(text))) or text
+    if call and call.action in (Action.READ, Action.EDIT, Action.CREATE):
+        return " ".join(call.paths or [path for path, _ in touches_of(call, text)]) or text
+    return text

@@ -14,7 +14,7 @@ import msgspec
 from chatvault.web.rendering.jobs import Job
 
 _START = "import sys; sys.path[:] = sys.argv[1:]; from chatvault.web.rendering.worker import serve; serve()"
-_REQUEST_SECONDS = 5.0
+_REQUEST_SECONDS = 10.0
 
 
 class Renderer:

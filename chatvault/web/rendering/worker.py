@@ -1,9 +1,10 @@
 """The process that renders: a line of JSON in, a line of JSON out. It ends when its input closes."""
 
 import faulthandler
-import os
 import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import msgspec
 
@@ -17,14 +18,24 @@ _MAX_HTML = 1_500_000  # a few characters of a table can stand for thousands of 
 
 def serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
-    with open(os.devnull, "w") as nowhere:
-        for line in sys.stdin.buffer:
-            # A regular expression that backtracks cannot be interrupted, but this watchdog needs no interpreter.
-            faulthandler.dump_traceback_later(_SECONDS, exit=True, file=nowhere)
+    for line in sys.stdin.buffer:
+        with _watchdog():
             html = _render(*msgspec.json.decode(line))
-            faulthandler.cancel_dump_traceback_later()
-            sys.stdout.buffer.write(msgspec.json.encode(html) + b"\n")
-            sys.stdout.buffer.flush()
+        sys.stdout.buffer.write(msgspec.json.encode(html) + b"\n")
+        sys.stdout.buffer.flush()
+
+
+@contextmanager
+def _watchdog() -> Iterator[None]:
+    """Ends the process without the interpreter's help, which a regular expression that backtracks may not allow."""
+    if sys.platform == "win32":
+        faulthandler.dump_traceback_later(_SECONDS, exit=True)
+        yield
+        faulthandler.cancel_dump_traceback_later()
+    else:
+        signal.setitimer(signal.ITIMER_PROF, _SECONDS)  # of CPU time, so that a busy machine costs no formatting
+        yield
+        signal.setitimer(signal.ITIMER_PROF, 0)
 
 
 def _render(form: str, text: str, other: str) -> str | None:

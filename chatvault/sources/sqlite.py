@@ -155,3 +155,5 @@ def _run(query: Query[T], path: str, options: str, limit_seconds: float | None =
         cause = "reading on would hold up the program that writes it" if code == sqlite3.SQLITE_INTERRUPT else error
         fault = Damaged if code in _LASTING_FAULTS else OSError
         raise fault(errno.EIO, f"the database cannot be read: {cause}") from None
+    except UnicodeDecodeError:  # SQLite's complaint about a garbled schema quotes it
+        raise Damaged(errno.EIO, "the database cannot be read: its schema is damaged") from None

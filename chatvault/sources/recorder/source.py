@@ -51,7 +51,7 @@ def _read_turns(transcript: Transcript, file: BinaryIO, path: str, offset: int) 
     _describe(transcript, path)
     state, time, lines = transcript.state, "", list[str]()
     stray: int | None = None  # the first line of text that belongs to no record
-    is_closed, is_after_blank, has_open_line = True, False, False
+    is_closed, is_after_blank, has_open_line, is_resumed = True, False, False, offset > 0
 
     def flush() -> None:
         skipped = None if time else stray
@@ -83,8 +83,8 @@ def _read_turns(transcript: Transcript, file: BinaryIO, path: str, offset: int) 
         offset, is_after_blank, has_open_line = end, not line.strip(), not has_newline
         state.newlines += has_newline
     flush()
-    # A record without its closing blank line may yet grow, and so is read again.
-    yield offset if is_closed else FROM_THE_START
+    # A record without its closing blank line may yet grow, and so is read again. So is one that turned out to go on.
+    yield offset if is_closed and not (is_resumed and stray) else FROM_THE_START
 
 
 def _describe(transcript: Transcript, path: str) -> None:

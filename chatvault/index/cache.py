@@ -40,6 +40,7 @@ class _Manifest(msgspec.Struct):
     unsettled: bytes
     obeys: int = 0
     stained: frozenset[str] = frozenset()
+    seals: bytes = b""
 
 
 class MappedSegment(Segment):
@@ -101,6 +102,8 @@ class Cache:
         if self._discarded.intersection(manifest.segments):
             raise CacheDamaged("this index was found damaged before")
         segments = [self._map(segment) for segment in manifest.segments]
+        if manifest.seals not in (b"", _seals(segments)):
+            raise CacheDamaged("a segment of the index is not the one that was published")
         snapshot = Snapshot(segments, FrozenBitMap.deserialize(manifest.live), manifest.obeys)
         return State(snapshot, FrozenBitMap.deserialize(manifest.unsettled), manifest.stained)
 
@@ -117,9 +120,7 @@ class Cache:
         present = set(os.listdir(self.folder))
         names = [segment.name for segment in state.snapshot.segments]
         live, obeys = state.snapshot.live, state.snapshot.obeys
-        body = msgspec.msgpack.encode(
-            _Manifest(CONTENT_VERSION, names, live.serialize(), state.unsettled.serialize(), obeys, state.stained)
-        )
+        bitmaps = live.serialize(), state.unsettled.serialize()
         newest = (self.newest_manifest() or "")[:12]
         name = f"{int(newest) + 1 if newest.isdecimal() else 1:012}-{os.urandom(4).hex()}.manifest"
         try:
@@ -129,6 +130,8 @@ class Cache:
                     self._write(segment.name, segment.buffer)
                     self._mapped.pop(segment.name, None)
             segments = [self._map(segment) for segment in names]
+            manifest = _Manifest(CONTENT_VERSION, names, *bitmaps, obeys, state.stained, _seals(segments))
+            body = msgspec.msgpack.encode(manifest)
             self._write(name, xxh3_64_digest(body) + body)
         except OSError:
             self._delete({*names} - present)  # on a full disk, saves need the room
@@ -206,6 +209,11 @@ class Cache:
             return os.stat(self.folder).st_mtime_ns
         except OSError:
             return 0
+
+
+def _seals(segments: list[Segment]) -> bytes:
+    """A segment ends in a checksum over all its others, which tells it from a sound copy of a different one."""
+    return b"".join(segment.buffer[-_CHECKSUM_BYTES:] for segment in segments)
 
 
 def _remove_abandoned(root: str) -> None:

@@ -5,6 +5,7 @@ import sys
 from chatvault.errors import VaultError
 from native_bench import archive, forgetting
 from native_bench.http import command as http
+from native_bench.masking import command as masking
 from native_bench.quality import command as quality
 from native_bench.speed import command as speed
 
@@ -12,6 +13,7 @@ COMMANDS = {
     "archive": archive,
     "forget": forgetting,
     "http": http,
+    "masking": masking,
     "quality": quality,
     "speed": speed,
 }

@@ -3,7 +3,7 @@ import signal
 import sys
 
 from chatvault.errors import VaultError
-from native_bench import archive, forgetting
+from native_bench import archive, forgetting, page
 from native_bench.http import command as http
 from native_bench.masking import command as masking
 from native_bench.quality import command as quality
@@ -13,7 +13,11 @@ COMMANDS = {
     "archive": archive,
     "forget": forgetting,
     "http": http,
+<<<<<<< ours
     "masking": masking,
+=======
+    "page": page,
+>>>>>>> theirs
     "quality": quality,
     "speed": speed,
 }

@@ -9,7 +9,8 @@ import subprocess
 import sys
 
 from chatvault.cli.running import settings_of
-from chatvault.cli.terminal import ProgressBar, warn
+from chatvault.cli.terminal import ProgressBar, ask, warn
+from chatvault.config import Settings
 from chatvault.errors import VaultError, quoted
 
 
@@ -24,11 +25,14 @@ def _run(options: argparse.Namespace) -> int:
     from chatvault.setup.indexing import indexed
     from chatvault.setup.resuming import is_local_folder, resumption_of
 
-    with ProgressBar() as bar, indexed(settings_of(options), bar.update) as index:
-        session = resumption_of(index.view, options.id)
+    settings = settings_of(options)
+    with ProgressBar() as bar, indexed(settings, bar.update) as index:
+        session = resumption_of(settings, index.view, options.id)
     words, folder, name = session.words, None if options.here else session.folder, shlex.quote(session.id)
     for note in session.notes + ["Its folder is unknown, so it continues here."] * (not options.here and not folder):
         warn(f"note: {note}")
+    if session.needs_restoring:
+        _restore(settings, session.id, may_ask=sys.stdin.isatty() and not options.print)
     if folder and not (is_local_folder(folder) and folder.isprintable()):
         raise VaultError(
             f"The session's folder {quoted(folder, 200)} is gone or cannot be used. "
@@ -44,6 +48,17 @@ def _run(options: argparse.Namespace) -> int:
             f"chatvault show {name}"
         )
     return _become(os.path.abspath(program), words, folder or os.getcwd())
+
+
+def _restore(settings: Settings, session_id: str, may_ask: bool) -> None:
+    from chatvault.archive.restoring import restore
+
+    if not (may_ask and not settings.read_only and ask("This session is only in the archive. Put it back?")):
+        raise VaultError(
+            f"{session_id} is only in the archive, where its agent does not look. "
+            f"Put it back first: chatvault restore {shlex.quote(session_id)}"
+        )
+    restore(settings, session_id)
 
 
 def _become(program: str, words: list[str], folder: str) -> int:

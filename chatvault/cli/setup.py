@@ -7,9 +7,10 @@ from collections import Counter
 from typing import NamedTuple
 
 from chatvault.archive.switch import is_on, set_on, state_file
+from chatvault.cli.archiving import turn_on
 from chatvault.cli.rendering import local_time, plural
 from chatvault.cli.running import settings_of
-from chatvault.cli.terminal import ProgressBar, print_row, print_under, styled, warn, with_tilde
+from chatvault.cli.terminal import ProgressBar, ask, print_row, print_under, styled, warn, with_tilde
 from chatvault.config import SETTING_NAMES, Settings
 from chatvault.errors import UsageError, VaultError, quoted
 from chatvault.setup import files
@@ -59,8 +60,8 @@ def _run(options: argparse.Namespace) -> int:
         return 1 if failures else 0
     if needed:
         print()
-        if not _confirm(f"Change {plural(len(needed), 'file')}?", options):
-            print("Nothing was changed.")
+        if not (answer := options.yes or ask(f"Change {plural(len(needed), 'file')}?")):
+            print("Nothing was changed." + (" --yes goes on without asking." if answer is None else ""))
             return 1
         failures += _apply(needed, options.remove)
     elif not failures:
@@ -177,8 +178,11 @@ def _offer_archive(settings: Settings, options: argparse.Namespace) -> None:
     _heading("Archive")
     print("Claude Code and Gemini CLI delete sessions after 30 days by default. The archive")
     print(f"keeps a compressed copy of each, in {with_tilde(settings.archive_dir)}.\n")
-    if _confirm("Turn it on?", options, if_unanswered=False):
-        set_on(settings, True)
+    if options.yes or ask("Turn it on?"):
+        if options.no_index:
+            set_on(settings, True)
+        else:
+            turn_on(settings)
         print("The archive is on.")
     else:
         print("The archive stays off. chatvault archive on turns it on.")
@@ -220,25 +224,10 @@ def _show_next_steps(parts: list[Part], changed: list[Part]) -> None:
     steps = {"search WORDS": "search from here", "web": "search in a browser", "doctor": "check that everything works"}
     titles = {part.title for part in parts}
     if CLIENTS["claude-code"].title in titles and not any(isinstance(part, Hooks) for part in parts):
-        steps["setup --hooks"] = "start each Claude Code session with a brief of the last ones"
+        steps["setup --hooks"] = "brief each new Claude Code session on the last ones"
     for command, purpose in steps.items():
-        print(f"  {styled(f'chatvault {command:<13}', 'id')} {styled(purpose, 'dim')}")
+        print(f"  {styled(f'chatvault {command:<14}', 'id')} {styled(purpose, 'dim')}")
 
 
 def _heading(text: str, first: bool = False) -> None:
     print(("" if first else "\n") + styled(text, "bold") + "\n", flush=True)
-
-
-def _confirm(question: str, options: argparse.Namespace, if_unanswered: bool | None = None) -> bool:
-    while not options.yes:
-        print(f"{styled(question, 'bold')} [Y/n] ", end="", flush=True)
-        line = sys.stdin.readline()
-        if not line or not sys.stdin.isatty():
-            print()
-        if not line and if_unanswered is None:
-            raise VaultError("No answer came, so nothing was changed. --yes goes on without asking.")
-        if not line:
-            return bool(if_unanswered)
-        if (answer := line.strip().lower()) in ("", "y", "yes", "n", "no"):
-            return not answer.startswith("n")
-    return True

@@ -40,6 +40,19 @@ def warn(text: object) -> None:
     print(safe(text), file=sys.stderr)
 
 
+def ask(question: str) -> bool | None:
+    """Enter alone is yes. None if the input ends without an answer."""
+    while True:
+        print(f"{styled(question, 'bold')} [Y/n] ", end="", flush=True)
+        line = sys.stdin.readline()
+        if not line or not sys.stdin.isatty():
+            print()
+        if not line:
+            return None
+        if (answer := line.strip().lower()) in ("", "y", "yes", "n", "no"):
+            return not answer.startswith("n")
+
+
 def with_tilde(text: str) -> str:
     """Shortens the paths in the home folder, except quoted ones, in which a shell would not expand it."""
     home = os.path.expanduser("~")

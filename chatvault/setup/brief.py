@@ -82,7 +82,8 @@ def _slot(settings: Settings) -> Iterator[bool]:
 def _last_sessions(settings: Settings, project: str, own_id: str) -> tuple[list[dict[str, Any]], bool]:
     from chatvault.service import Service
 
-    service = Service(msgspec.structs.replace(settings, semantic=False), patience=_WAIT_SECONDS, auto_refresh=False)
+    local = msgspec.structs.replace(settings, semantic=False, opensearch_url=None)
+    service = Service(local, patience=_WAIT_SECONDS, auto_refresh=False)
     found: list[dict[str, Any]] = []
     page: dict[str, Any] = {"nextOffset": 0}
     try:

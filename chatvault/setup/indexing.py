@@ -18,6 +18,8 @@ class Index(NamedTuple):
 
 @contextmanager
 def indexed(settings: Settings, on_progress: Callable[[float], None] | None = None) -> Iterator[Index]:
+    """This machine's own index, even where a cluster answers the tools."""
+    settings = msgspec.structs.replace(settings, opensearch_url=None)
     service = Service(settings, one_shot=True, auto_refresh=False, on_progress=on_progress)
     try:
         status = msgspec.to_builtins(service.run("corpus_status", {}))  # indexes, and mends a damaged cache

@@ -6,6 +6,7 @@ standard parser does all the parsing, at its speed.
 
 import json
 import re
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from chatvault.setup.texts import Path, newline_of
@@ -31,10 +32,9 @@ class _Member(NamedTuple):
 
 
 def parse(text: str) -> Any:
-    """A text of nothing but comments is an empty object. Raises `ValueError` with the place of the fault."""
-    plain = _Document(text).plain
+    """A text of nothing but comments is an empty object. The value is shared, and must not be changed."""
     try:
-        return _DECODER.decode(plain) if plain.strip(" \t\r\n") else {}
+        return _document(text).value
     except json.JSONDecodeError as error:
         raise ValueError(describe(json.JSONDecodeError(error.msg, text, error.pos))) from None
     except RecursionError:
@@ -43,7 +43,7 @@ def parse(text: str) -> Any:
 
 def put(text: str, path: Path, value: object) -> str:
     """Set a value, and make the objects that lead to it."""
-    document = _Document(text)
+    document = _document(text)
     if document.root == len(text):
         newline = newline_of(text)
         lead = newline if text and text[-1] not in "\r\n" else ""
@@ -62,13 +62,13 @@ def put(text: str, path: Path, value: object) -> str:
 
 def prepend(text: str, path: Path, value: object) -> str:
     """Add an item to an array that exists."""
-    document = _Document(text)
+    document = _document(text)
     return document.insert(document.find(path), 0, value)
 
 
 def delete(text: str, path: Path) -> str:
     """Remove a member that exists, with one comma."""
-    document = _Document(text)
+    document = _document(text)
     members = document.members(document.find(path[:-1]))
     index = max(index for index, member in enumerate(members) if member.key == path[-1])
     _, start, _, end, comma = members[index]
@@ -87,14 +87,19 @@ def delete(text: str, path: Path) -> str:
 
 def is_bare(text: str, path: Path) -> bool:
     """Whether an object or array holds nothing, not even a comment."""
-    return text[_skip(text, _Document(text).find(path) + 1)] in "]}"
+    return text[_skip(text, _document(text).find(path) + 1)] in "]}"
 
 
 class _Document:
     def __init__(self, text: str) -> None:
         self.text, self.newline = text, newline_of(text)
-        self._uncommented = _COMMENTS.sub(_blanked, text)
-        self.plain = _TRAILING_COMMAS.sub(_blanked, self._uncommented)
+        self.plain = self._uncommented = text
+        try:
+            self.value = _DECODER.decode(text)
+        except json.JSONDecodeError:
+            self._uncommented = _COMMENTS.sub(_blanked, text)
+            self.plain = _TRAILING_COMMAS.sub(_blanked, self._uncommented)
+            self.value = _DECODER.decode(self.plain) if self.plain.strip(" \t\r\n") else {}
         self.root = _skip(self.plain, 0)
         indent = _FIRST_INDENT.search(self.plain)
         self._step = indent[1] if indent else "  "
@@ -158,6 +163,12 @@ class _Document:
             items = [self.render(item, inner) for item in value]
         opening, closing = "{}" if isinstance(value, dict) else "[]"
         return opening + ",".join(self.newline + inner + item for item in items) + self.newline + indent + closing
+
+
+@lru_cache(maxsize=4)
+def _document(text: str) -> _Document:
+    """One change looks at a text many times, and Claude Code's file can have tens of megabytes."""
+    return _Document(text)
 
 
 def _blanked(found: re.Match[str]) -> str:

@@ -5,6 +5,7 @@ import re
 import shlex
 from typing import NamedTuple
 
+from chatvault.config import Settings
 from chatvault.errors import VaultError, quoted
 from chatvault.search.view import View
 from chatvault.sources.formats import FORMATS
@@ -18,10 +19,11 @@ class Resumption(NamedTuple):
     id: str
     words: list[str]
     folder: str | None
+    needs_restoring: bool
     notes: list[str]
 
 
-def resumption_of(view: View, given: str) -> Resumption:
+def resumption_of(settings: Settings, view: View, given: str) -> Resumption:
     row, notes = view.resolve(given), []
     found = first = view.conversation(row)
     seen = {found.id}
@@ -36,11 +38,6 @@ def resumption_of(view: View, given: str) -> Resumption:
         raise VaultError(f"Only the prompts of {found.id} are left, so it cannot be continued. {_read_it(found.id)}")
     if not found.resume_command:
         raise VaultError(f"{found.platform} has no command that continues {found.id}. {_read_it(found.id)}")
-    if found.archived:
-        raise VaultError(
-            f"{found.id} is whole only in the archive, where its agent does not look. "
-            f"Put it back first: chatvault restore {shlex.quote(found.id)}"
-        )
     words = shlex.split(found.resume_command)
     if found.platform not in _WITHOUT_ID and not _PLAIN_ID.fullmatch(words[-1]):
         raise VaultError(f"{quoted(words[-1])} is no id that an agent gives, so it is not passed to {words[0]}.")
@@ -48,7 +45,17 @@ def resumption_of(view: View, given: str) -> Resumption:
     root, known = os.fsdecode(entry.root), FORMATS.get(entry.source)
     if known and not known.project_file and root not in known.roots():
         notes.append(f"It was read from the added folder {root}, where {words[0]} may not look.")
-    return Resumption(found.id, words, found.cwd or found.project, notes)
+    is_gone = found.archived and not _has_original(settings, found.id)
+    if found.archived and not is_gone:
+        notes.append(f"{words[0]} has lost a part of this session, which only the archive holds.")
+    return Resumption(found.id, words, found.cwd or found.project, is_gone, notes)
+
+
+def _has_original(settings: Settings, conversation_id: str) -> bool:
+    from chatvault.archive.catalog import list_items
+
+    items = list_items(settings.archive_dir).items
+    return any(item.conversation.id == conversation_id and os.path.isfile(item.path) for item in items)
 
 
 def is_local_folder(path: str) -> bool:

@@ -158,3 +158,22 @@ def test_a_mark_left_by_a_crash_does_not_stop_archiving(home, settings):
 def test_read_only_leaves_no_work_behind(home):
     result = chatvault("hook", "session-end", "--read-only", input='{"transcript_path": "/x"}')
     assert (result.returncode, os.listdir(home)) == (0, [])
+
+
+def test_a_failure_reaches_doctor_and_the_next_hook_tries_again(home, put, settings, setup, run):
+    log = write_log(home, "s1", user("keep me"))
+    setup("--hooks")
+    state = put(".chatvault/archive/archive.json", "broken")
+
+    def end(transcript):
+        chatvault("hook", "session-end", "--cache-dir=off", input=json.dumps({"transcript_path": str(transcript)}))
+        wait_for(lambda: not workers(home))
+
+    end(log)
+    (home / ".claude.json").unlink()  # spares doctor a server's start
+    assert "their last run failed" in run("doctor", "--read-only").out
+    state.unlink()
+    set_on(settings, True)
+    assert not is_archived(settings, str(log))
+    end(home / "never-written.jsonl")
+    assert (is_archived(settings, str(log)), background.last_failure(settings)) == (True, None)

@@ -63,6 +63,32 @@ def test_a_session_in_the_archive_alone_can_be_resumed_by_following_the_advice(h
     assert run("resume", "--print", "abc").out.endswith("claude --resume abc123\n")
 
 
+def test_on_a_terminal_it_offers_to_restore(home, folder, run, stand_in):
+    stand_in("claude", AGENT)
+    run("archive", "on")
+    (log := next(home.glob(".claude/projects/*/abc123.jsonl"))).unlink()
+    keyboard, terminal = os.openpty()
+    os.write(keyboard, b"y\n")
+    result = chatvault("resume", "abc", stdin=terminal)
+    os.close(keyboard)
+    os.close(terminal)
+    assert (result.returncode, log.exists()) == (7, True)
+
+
+def test_a_session_that_its_agent_has_shortened_continues_as_it_is(home, run):
+    first = user("hello", cwd=str(home))
+    write_log(home, "abc", first, user("lost later"))
+    run("archive", "on")
+    write_log(home, "abc", first)
+    result = run("resume", "--print", "abc")
+    assert (result.code, "only the archive holds" in result.err) == (0, True)
+
+
+def test_a_forgotten_session_is_unknown(folder, run):
+    assert run("forget", "--yes", "abc123").code == 0
+    assert "No conversation" in run("resume", "--print", "abc").err
+
+
 @pytest.mark.parametrize("session", ["--dangerously-skip-permissions", "a&calc", "a b"])
 def test_an_id_that_could_act_as_a_flag_or_a_command_is_refused(home, run, session):
     write_log(home, session, user("hello", cwd=str(home)))

@@ -1,5 +1,6 @@
 """Starts `chatvault web`, and a Chromium that keeps to itself."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -32,9 +33,11 @@ def chromium() -> Iterator["Browser"]:
 
     if (program := find_chromium()) is None:
         raise VaultError(f"none of {', '.join(_NAMES)} is on PATH")
+    # It makes a socket there, and does not start if that path is over about 100 characters.
+    variables = {name: value for name, value in os.environ.items() if name != "TMPDIR"}
     with (
         sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=program, args=_NO_NETWORK) as browser,
+        playwright.chromium.launch(executable_path=program, args=_NO_NETWORK, env=variables) as browser,
     ):
         yield browser
 

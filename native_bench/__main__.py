@@ -13,11 +13,8 @@ COMMANDS = {
     "archive": archive,
     "forget": forgetting,
     "http": http,
-<<<<<<< ours
     "masking": masking,
-=======
     "page": page,
->>>>>>> theirs
     "quality": quality,
     "speed": speed,
 }

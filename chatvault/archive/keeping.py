@@ -20,6 +20,7 @@ from chatvault.errors import Unreadable, VaultError
 from chatvault.model import Conversation
 from chatvault.sources.base import Source
 from chatvault.sources.chosen import Sources
+from chatvault.sources.timestamps import modified_at
 from chatvault.store.files import make_folder, sync_folder
 from chatvault.store.forgotten import Gate
 
@@ -143,6 +144,10 @@ def _conversation_in(source: Source, path: str) -> Conversation | None:
         with source.open(path) as file:
             for piece in source.read(file, path, None):
                 found = piece.conversation
+                # A hook has little time, and Claude Code's reader works out all but the project again.
+                if source.name == "claude-code" and found and found.cwd and piece.offset < source.stat(path).st_size:
+                    found.updated_at = max(found.updated_at, modified_at(file))
+                    break
     except FileNotFoundError:
         return None
     except (OSError, Unreadable) as error:

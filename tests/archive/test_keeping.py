@@ -318,6 +318,16 @@ def test_the_hook_archives_a_session_without_an_index(home, archive, run):
     assert not is_archived(settings, str(log))
 
 
+def test_a_long_log_that_only_the_hook_saw_is_served_whole(home, archive, monkeypatch):
+    monkeypatch.setattr("chatvault.sources.claude_code.reading.PIECE_BYTES", 2000)
+    log = write_log(home, "s1", [user(prose(turn)) for turn in range(20)], {"type": "ai-title", "aiTitle": "Late"})
+    with Vault(read_only=True) as vault:
+        before = vault.get_conversation("s1")
+        archive_file(load_settings(), str(log))
+        log.unlink()
+        assert vault.get_conversation("s1") == before | {"archived": True, "title": "Late"}
+
+
 def test_a_locked_or_full_archive_stops_no_search_and_catches_up(home, archive, vault, monkeypatch):
     log = write_log(home, "s1", user("walrus"))
     with locked(str(archive), 0):

@@ -163,11 +163,12 @@ class FaultyDisk(pytest.MonkeyPatch):
         return tree
 
 
-def fail_each_call(root, act, observe, *, is_between=lambda seen, old, new: False):
+def fail_each_call(root, act, observe, *, is_between=lambda seen, old, new: False, is_slow=False):
     """Run `act` with each of its calls failing in turn, and check what `observe` finds after each possible outcome.
 
     That is the old state or the new, or one that `is_between` allows; and the new if `act` reported no error. A second
     try has to bring the new state for good. Returns how often each call was made to fail.
+    If the act `is_slow`, the kinds of fault take turns at its calls, unless `FAULT_MIXES` asks for a longer search.
     """
     if os.name != "posix":
         pytest.skip("the model of the disk needs inodes, and folders that can be opened")
@@ -189,8 +190,8 @@ def fail_each_call(root, act, observe, *, is_between=lambda seen, old, new: Fals
     new = observe()
     for name, tree in outcomes.items():
         assert seen_in(tree) == new, f"lost after it was acknowledged: {name}"
-    for fault in Fault:
-        for at in itertools.count():
+    for turn, fault in enumerate(Fault):
+        for at in itertools.count(turn, len(Fault)) if is_slow and _MIXES == 1 else itertools.count():
             put_back(root, start)
             with FaultyDisk(root, fault, at) as faulty:
                 is_acknowledged = False

@@ -64,7 +64,7 @@ def test_archiving(home, tmp_path, settings, name):
         assert generations()[-1] == log.read_bytes()
         return found
 
-    failed = fail_each_call(home, index, archived)
+    failed = fail_each_call(home, index, archived, is_slow=name != "append")
     assert failed.keys() >= {"write", "sync"}
     assert ("rename" in failed) == (name != "append")
 

@@ -25,7 +25,6 @@ EXEMPT = {
     "cli/memories.py": "the editor's scratch file",
     "imports/bundle.py": "a nameless copy of an inner zip",
     "server/logs.py": "a log on standard error",
-    "web/rendering/worker.py": "a pipe",
     "sources/sqlite.py": "a scratch copy of another program's database",
     "semantic/fetching.py": "a download, which is checked and can be repeated",
     "cli/semantic.py": "removes that download",

@@ -1,13 +1,14 @@
 """Listens on a port, serves routes behind the guard, and stops in good order. Imports nothing of the MCP SDK."""
 
 import asyncio
+import ctypes
 import errno
 import os
 import signal
 import socket
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, contextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, contextmanager, suppress
 from typing import NoReturn
 
 import uvicorn
@@ -28,6 +29,7 @@ from chatvault.server.tokens import Identify
 # Routes that need setting up. The event is set when the server begins to stop, and a stream must then end.
 Part = Callable[[Calls, asyncio.Event], AbstractAsyncContextManager[Routes]]
 STOP_SECONDS = 30.0
+_M_ARENA_MAX = -8
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -62,6 +64,7 @@ def serve(
     log_requests: bool = True,
 ) -> NoReturn:
     """Serve the parts, `/healthz` and `/metrics` until a signal comes, and then end the process."""
+    _share_one_heap()
     calls, log = Calls(settings), Log(only_trouble=not log_requests)
     log.start()
     try:
@@ -78,6 +81,13 @@ def serve(
         log.stop()
     sys.stdout.flush()
     os._exit(0)  # indexing may still hold a thread
+
+
+def _share_one_heap() -> None:
+    """glibc gives each thread a heap that keeps the most it ever held, so a busy server would creep upwards."""
+    if sys.platform == "linux":
+        with suppress(AttributeError):  # another C library
+            ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 async def _serve(

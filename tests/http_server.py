@@ -19,13 +19,13 @@ PING = {"jsonrpc": "2.0", "id": 1, "method": "ping"}
 # `save_memory` then waits for as long as a file named after its text exists in the working directory.
 HOLDING = """
 import os, time
-from chatvault.tools import saving
-def held(folder, text, add=saving.add_memory):
+from chatvault.store import memories
+def held(folder, text, add=memories.add_memory):
     open(text + ".reached", "w").close()
     while os.path.exists(text):
         time.sleep(0.02)
     return add(folder, text)
-saving.add_memory = held
+memories.add_memory = held
 """
 
 

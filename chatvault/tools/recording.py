@@ -201,7 +201,9 @@ def _resolved_within(path: str, folders: tuple[str, ...]) -> str | None:
     """The path without links, if that is in or below one of the folders."""
     roots = [PurePath(os.path.realpath(folder)) for folder in folders]
     # Merely resolving a path on a stranger's share would make Windows sign in to it.
-    if PurePath(path).anchor.lower() not in {PurePath(folder).anchor.lower() for folder in (*folders, *roots)}:
+    if PurePath(path).anchor.lower() not in {
+        PurePath(folder).anchor.lower() for folder in (*folders, *map(str, roots))
+    }:
         return None
     resolved = os.path.realpath(path)
     # At a loop of links, `realpath` gives up and returns the rest unresolved.

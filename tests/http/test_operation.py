@@ -13,7 +13,7 @@ from mcp_client import TIMEOUT, draft, wait_for
 needs_signals = pytest.mark.skipif(sys.platform == "win32", reason="a process cannot be asked to stop")
 _FAULTY = """
 import logging, subprocess, sys, threading, warnings
-from chatvault.tools import saving
+from chatvault.store import memories
 def fail(folder, text):
     logging.getLogger("library").error(f"cannot take {text}")
     warnings.warn(text)
@@ -22,7 +22,7 @@ def fail(folder, text):
     thread.start()
     thread.join()
     raise KeyError(text) from ValueError(text)
-saving.add_memory = fail
+memories.add_memory = fail
 """
 
 
@@ -107,14 +107,14 @@ def test_a_log_that_nobody_reads_does_not_stop_the_server(listen, tmp_path):
 import logging, os
 from chatvault.server import logs
 logs._MAX_WAITING_LINES, logs._LAST_WRITE_SECONDS = 5, 0.1
-from chatvault.tools import saving
-def block(folder, text, add=saving.add_memory):
+from chatvault.store import memories
+def block(folder, text, add=memories.add_memory):
     pipe = os.open({str(pipe)!r}, os.O_RDWR | os.O_NONBLOCK)
     os.write(pipe, bytes(1 << 22))
     os.set_blocking(pipe, True)
     os.dup2(pipe, logging.root.handlers[0]._output)
     return add(folder, text)
-saving.add_memory = block
+memories.add_memory = block
 """
     server = listen(prelude=prelude)
     server.call("save_memory", text="fills the pipe")

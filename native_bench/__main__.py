@@ -8,6 +8,7 @@ from native_bench.http import command as http
 from native_bench.masking import command as masking
 from native_bench.quality import command as quality
 from native_bench.speed import command as speed
+from native_bench.stress import command as stress
 
 COMMANDS = {
     "archive": archive,
@@ -17,6 +18,7 @@ COMMANDS = {
     "page": page,
     "quality": quality,
     "speed": speed,
+    "stress": stress,
 }
 
 

@@ -5,10 +5,13 @@ import json
 import re
 import socket
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import pytest
 from histories import assistant, bash, chatvault, thinking, tool_use, user, write_conversation, write_log
 from playwright.sync_api import expect
+
+from chatvault.tools.health import index_notes
 
 PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 SCRIPT = "<script>window.ran = 1</script><img src=x onerror='window.ran = 1'>"
@@ -268,3 +271,13 @@ def test_an_archived_session_is_marked_and_a_forgotten_one_is_gone_at_once(open_
         expect(page.locator("#results")).to_contain_text("No conversations yet")
         expect(page.get_by_role("alert")).to_be_visible()
         assert "okapi" not in page.content()
+
+
+def test_an_answer_that_came_during_indexing_says_so_and_is_asked_for_again(visit):
+    page, notes = visit(), index_notes(SimpleNamespace(coverage=0.4, cache_error=None))
+    partial = {"results": [], "total": 0, "corpus": {"count": 0}, "notes": notes}
+    page.route("**/api/search", lambda route: route.fulfill(json=partial))
+    page.fill("#query", "swimming")
+    expect(page.locator("#results .notes")).to_have_text("Indexing is 40% done, newest first.")
+    page.unroute("**/api/search")
+    expect(page.locator(".result")).to_have_count(1)

@@ -185,6 +185,8 @@ def _remove(path: str) -> None:
     if mark := next((backup for backup in _backups(path) if backup.endswith(_ABSENT)), None):
         with suppress(OSError, ValueError):
             for folder in folders[: int(_read(mark) or 0)]:
+                if os.listdir(folder):
+                    break
                 disk.remove_folder(folder)
 
 

@@ -291,3 +291,12 @@ def test_a_project_s_link_cannot_send_the_rule_elsewhere(home, setup):
     os.symlink(home / "elsewhere", ".clinerules")
     assert "link out of the project" in setup("--rule=cline").out
     assert os.listdir(home / "elsewhere") == []
+
+
+def test_removal_keeps_what_was_put_since_into_the_folders_that_setup_made(home, put, setup):
+    setup("--client=codex", "--client=vscode", "--hooks", "--rule=cursor", "--project", home)
+    names = ".claude/projects/-app/s1.jsonl", ".codex/auth.json", ".config/git/config", ".cursor/rules/mine.mdc"
+    later = [put(name, "mine") for name in names]
+    assert setup("--remove", "--project", home).code == 0
+    assert [path for path in later if not path.exists()] == []
+    assert not (home / ".config/Code").exists()

@@ -84,4 +84,5 @@ def _torment(crowd: Crowd, logs: Logs, count: int, dice: random.Random) -> Count
         else:
             raise VaultError(f"after {dict(kills)}, nothing more could be found to kill")
         kills[name] += 1
+        crowd.await_calls()
     return kills

@@ -4,6 +4,7 @@ import os
 import random
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
@@ -48,10 +49,13 @@ class Crowd:
         with self._clients.pop(name) as client:
             client.kill()
 
-    def workers(self) -> list[psutil.Process]:
+    def _require_alive(self) -> None:
         for name, client in self._clients.items():
             if client.poll() is not None:
                 raise VaultError(f"{name} ended by itself, with exit code {client.returncode}:\n{self._errors(name)}")
+
+    def workers(self) -> list[psutil.Process]:
+        self._require_alive()
         clients = {client.pid for client in self._clients.values()}
         found = []
         for process in psutil.Process().children(recursive=True):
@@ -81,6 +85,18 @@ class Crowd:
         """A sweep or a merge has a thread, beside the main one and the one that listens."""
         process = psutil.Process(self._clients[name].pid)
         return process.num_threads() > 2 or process.status() != psutil.STATUS_SLEEPING
+
+    def await_calls(self) -> None:
+        """As many more as there are clients. Otherwise kills outrun the work, and most clients die before they save."""
+        wanted, deadline = self._calls() + self._size, time.monotonic() + _PATIENCE_SECONDS
+        while self._calls() < wanted:
+            self._require_alive()
+            if time.monotonic() > deadline:
+                raise VaultError(f"the processes made fewer than {self._size} calls in {_PATIENCE_SECONDS} s")
+            time.sleep(0.1)
+
+    def _calls(self) -> int:
+        return sum(path.read_bytes().count(b"\n") for path in self._folder.iterdir() if not path.suffix)
 
     def finish(self) -> None:
         """All stop before any answers, or one's last save would be missing from another's answers."""

@@ -13,6 +13,10 @@ from sources.test_contract import AGENTS, COMMAND, ERROR, FILE, root_of
 from web_exports import chatgpt, write_zip
 
 from chatvault import Vault
+from chatvault.archive.keeping import archive_file
+from chatvault.archive.restoring import restore
+from chatvault.archive.switch import set_on
+from chatvault.archive.verifying import verify
 from chatvault.config import load_settings
 from chatvault.errors import VaultError
 from chatvault.imports.run import import_paths
@@ -202,6 +206,29 @@ def test_a_damaged_log_reads_the_same_in_steps_as_whole(platform, project):
                 path.write_bytes(data + b"\n")
             assert everything(stepwise) == everything(fresh)
             assert bool(problems(stepwise)) == bool(problems(fresh))
+
+
+def test_a_damaged_archive_restores_the_right_bytes_or_verify_names_it(project, home):
+    settings, log = load_settings(), AGENTS["claude-code"].write(project, WORDS)
+    set_on(settings, True)
+    assert archive_file(settings, str(log))
+    original, (item,), refused = log.read_bytes(), Path(settings.archive_dir).rglob("*.item"), 0
+    whole = item.read_bytes()
+    for seed, dice in seeded(12):
+        log.unlink(missing_ok=True)
+        item.write_bytes(damage_bytes(whole, dice))
+        with trial(seed), Vault() as vault:
+            ask_everything(vault)
+            assert found(vault, WORDS[0]) or problems(vault)
+            try:
+                restore(settings, "s1")
+            except VaultError:
+                refused += 1
+                assert not log.exists()
+                assert [damage.path for damage in verify(settings).damage] == [str(item)]
+            else:
+                assert log.read_bytes() == original
+    assert refused
 
 
 def import_into_empty_corpus(path, corpus):

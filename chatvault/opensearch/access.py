@@ -30,6 +30,10 @@ _MAX_HIDDEN = 30_000
 _SUGGESTIONS = 300
 
 
+class PointLost(Unavailable):
+    """A point in time has expired, or its nodes are gone."""
+
+
 class Stored(NamedTuple):
     body: str | None
     condition: Json  # under which a write replaces just this
@@ -124,7 +128,7 @@ class Access:
             body = {"ids": keys[start : start + PAGE]}
             found += client.request("POST", f"/{client.index}/_mget", body, _source_includes="body")["docs"]
         if failed := next((own for own in found if "error" in own), None):
-            raise Unavailable(f"{Refused(503, failed['error'])} Try again later.")
+            raise Refused(503, failed["error"], with_reason=False).as_error()
         return found
 
 
@@ -210,9 +214,11 @@ class Lens:
                 for reply in replies:
                     self._heed(reply)
                 return replies
-            if (refusal := Refused(failed.get("status", 500), failed["error"])).status != 429:
-                raise refusal
-        raise Unavailable(f"{refusal} It stayed busy; try again later.")
+            if (refusal := Refused(failed.get("status", 500), failed["error"], with_reason=False)).status != 429:
+                break
+        if "search_context_missing_exception" in refusal.kinds:
+            raise PointLost("OpenSearch no longer has the state that this call began with. Try again.")
+        raise refusal.as_error()
 
     def _heed(self, reply: Json) -> None:
         """Only the fact is told: a shard's own reason may quote anyone's words."""

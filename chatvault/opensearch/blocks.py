@@ -1,7 +1,7 @@
 """Fetches stored messages and images."""
 
 from base64 import b64decode
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -16,7 +16,7 @@ from chatvault.search.screen import StoredMessage, masked_message
 
 _FIRST_PAGE = 8  # documents; most readers stop early
 _LARGEST_PAGE = 512
-_SPANS_PER_SEARCH = 250  # a query may have 1,024 clauses
+_ROWS_PER_SEARCH = 32  # a query may have 1,024 clauses
 
 
 class Block(NamedTuple):
@@ -49,16 +49,19 @@ def messages_from(shelf: Shelf, row: int, start: int) -> Iterator[tuple[int, Mes
         raise _incomplete()
 
 
-def blocks_of(shelf: Shelf, spans: Mapping[int, Sequence[range]]) -> list[Block]:
-    """The blocks that hold any of these messages of these conversations, in order."""
-    wanted = [(row, span) for row, own in spans.items() for span in own if span]
-    found: dict[tuple[int, int], Block] = {}
-    for start in range(0, len(wanted), _SPANS_PER_SEARCH):
-        some = wanted[start : start + _SPANS_PER_SEARCH]
-        query = any_of(*(all_of(shelf.keys([row]), *_overlapping(shelf, row, span)) for row, span in some))
-        blocks = _blocks(shelf, {row for row, _ in some}, query, _LARGEST_PAGE)
-        found |= {(block.row, block.first): block for block in blocks}
-    return [found[place] for place in sorted(found)]
+def blocks_of(shelf: Shelf, wanted: Mapping[int, Json]) -> list[Block]:
+    """For each of these conversations the blocks that its query finds, in order."""
+    rows, found = list(wanted), list[Block]()
+    for start in range(0, len(rows), _ROWS_PER_SEARCH):
+        some = rows[start : start + _ROWS_PER_SEARCH]
+        query = any_of(*(all_of(term("key", shelf.seen[row].key), wanted[row]) for row in some))
+        found += _blocks(shelf, some, query, _LARGEST_PAGE)
+    return found
+
+
+def holding(messages: range) -> Json:
+    """A query for the blocks that hold any of these."""
+    return all_of(between("first", None, messages.stop - 1), between("end", messages.start + 1, None))
 
 
 def image_bytes(shelf: Shelf, row: int, image: Image) -> bytes:
@@ -67,12 +70,6 @@ def image_bytes(shelf: Shelf, row: int, image: Image) -> bytes:
     for _, _, body in _bodies(shelf, [row], query, _FIRST_PAGE):
         return b64decode(body)
     raise _incomplete()
-
-
-def _overlapping(shelf: Shelf, row: int, span: range) -> list[Json]:
-    if len(span) >= shelf.seen[row].version.count and span.start <= 0:
-        return []
-    return [between("first", None, span.stop - 1), between("end", span.start + 1, None)]
 
 
 def _blocks(shelf: Shelf, rows: Iterable[int], query: Json, size: int) -> Iterator[Block]:
@@ -95,7 +92,7 @@ def _bodies(shelf: Shelf, rows: Iterable[int], query: Json, size: int) -> Iterat
 
 def _hits(shelf: Shelf, rows: Iterable[int], query: Json, size: int) -> Iterator[Json]:
     conversations = [shelf.seen[row] for row in rows]
-    search = {"query": query, "sort": ["key", "first", {"piece": "desc"}], "track_total_hits": False}
+    search = {"query": query, "sort": ["key", "first", {"piece": "desc"}], "track_total_hits": False, "_source": True}
     while True:
         (reply,) = shelf.lens.contents(conversations, search | {"size": size})
         yield from (hits := reply["hits"]["hits"])

@@ -4,6 +4,7 @@ import numpy as np
 
 from chatvault.errors import VaultError
 from chatvault.index.arrays import Array
+from chatvault.opensearch.analysis import token_of
 from chatvault.opensearch.client import Json
 from chatvault.opensearch.matching import by_kind, matchers_of, take_census, unions
 from chatvault.opensearch.queries import any_of, none_of, scripted, where, worth
@@ -17,6 +18,8 @@ from chatvault.times import DAY_MS
 
 MOST_SCORED = 48  # terms, each of which costs a join
 MOST_REQUIRED = 256
+_CLOSE_WORDS = 3
+_CLOSE = 20  # positions
 
 _BM25 = """
     double length = doc['length'].value / params.mean;
@@ -50,7 +53,7 @@ class Candidates:
         self.scored = sorted(self.telling, key=lambda n: (n != exact, self.terms[n].role, -len(self.terms[n].text)))
         del self.scored[MOST_SCORED:]
         counted = self.scored if request.sort == "relevance" else []
-        self.census = take_census(shelf.lens, self._scope, [self.matchers[number].counting for number in counted])
+        self.census = take_census(shelf.lens, self._scope, [self.matchers[number].brief for number in counted])
 
     @property
     def notes(self) -> list[str]:
@@ -58,15 +61,34 @@ class Candidates:
             return []
         return [f"All of the query's words were matched, but only the {MOST_SCORED} longest chose the leading results."]
 
-    def leaders(self) -> Found:
+    def best(self) -> Found:
+        return self._shelf.page(self._query(), self._order, 0, FINALISTS)
+
+    def holders(self, count: int) -> Found:
+        """Of the words of the query's literal, side by side. Only their text tells whether they hold it."""
+        query = self._bm25().get(self.intent.exact.term) if self.intent.exact else None
+        return self._shelf.page(where(query, self._scope), BEST_FIRST, 0, count) if query else Found([], [], 0)
+
+    def with_words_close(self) -> list[int]:
+        """A long conversation may be low by BM25, though one of its passages is just what was asked for."""
+        counts = dict(zip(self.scored, self.census.holders.tolist(), strict=False))
+        words = [n for n in counts if counts[n] and self.terms[n].role is Role.WORD]
+        steps = {probe.term: probe.steps[0] for probe in self.intent.terms.probes if len(probe.steps) == 1}
+        rarest = sorted(sorted((number for number in words if number in steps), key=counts.__getitem__)[:_CLOSE_WORDS])
+        if len(rarest) < 2:
+            return []
+        text = " ".join(token_of(steps[number].key) for number in rarest)
+        close = self._shelf.lens.having(by_kind({"match_phrase": {"words": {"query": text, "slop": _CLOSE}}}), "max")
+        return self._shelf.page(where(close, self._scope), BEST_FIRST, 0, FINALISTS // 4).rows
+
+    def leaders(self, best: Found, favoured: list[int]) -> Found:
         """Those that get a second round. Their number is fixed, so every page comes from the same order."""
-        search = {"query": self._query(), "sort": self._order, "size": FINALISTS}
-        if not self.intent.exact:
-            return self._shelf.find(search)[0]
-        holding = self._shelf.lens.having(self.matchers[self.intent.exact.term].brief)
-        holders, every = self._shelf.find(search | {"query": where(self._query(), holding)}, search)
-        scores = dict(zip(holders.rows + every.rows, holders.scores + every.scores, strict=True))
-        return Found(list(scores)[:FINALISTS], list(scores.values())[:FINALISTS], every.total)
+        scores = dict(zip(best.rows, best.scores, strict=True))
+        if unscored := [row for row in favoured if row not in scores]:
+            more = self._shelf.page(self._query(self._shelf.keys(unscored)), BEST_FIRST, 0, len(unscored))
+            scores.update(zip(more.rows, more.scores, strict=True))
+        rows = [row for row in dict.fromkeys(favoured + best.rows) if row in scores][:FINALISTS]
+        return Found(rows, [scores[row] for row in rows], best.total)
 
     def others(self, leaders: list[int], offset: int, limit: int) -> Found:
         query = where(self._query(), none_of(self._shelf.keys(leaders)))
@@ -89,9 +111,10 @@ class Candidates:
     def _order(self) -> list[object]:
         return NEWEST_FIRST if self.request.sort == "newest" else BEST_FIRST
 
-    def _query(self) -> Json:
+    def _query(self, *among: Json) -> Json:
+        """`among` names conversations, which spares the joins the words of all others."""
         lens, is_ranked = self._shelf.lens, self.request.sort == "relevance"
-        scores = self._bm25() if is_ranked else {}
+        scores = self._bm25(*among) if is_ranked else {}
         bonuses = [query for number, query in scores.items() if self.terms[number].role is Role.BONUS]
         others = [self.matchers[number] for number in self.matching if number not in scores]
         if self.request.sort == "matches":
@@ -102,7 +125,7 @@ class Candidates:
             unscored = (worth(0, lens.having(union)) for union in unions(others))
             must = [any_of(*(scores[number] for number in self.matching if number in scores), *unscored)]
         required = [lens.having(self.matchers[number].brief) for number in self._required if number not in scores]
-        query = {"bool": {"must": must, "should": bonuses, "filter": [self._scope, *required]}}
+        query = {"bool": {"must": must, "should": bonuses, "filter": [self._scope, *among, *required]}}
         if not is_ranked:
             return query
         return scripted(
@@ -115,13 +138,13 @@ class Candidates:
             date=DATE_BOOST,
         )
 
-    def _bm25(self) -> dict[int, Json]:
+    def _bm25(self, *among: Json) -> dict[int, Json]:
         census = self.census
         rarities = inverse_frequency(census.holders, census.conversations).tolist()
         shared = {"mean": max(1.0, census.length / census.conversations), "k1": K1, "b": B}
         return {
             number: scripted(
-                self._shelf.lens.having(by_kind(self.matchers[number].weighing), "sum"),
+                self._shelf.lens.having(where(by_kind(self.matchers[number].weighing), *among), "sum"),
                 _BM25,
                 rarity=rarity * self.terms[number].boost,
                 **shared,

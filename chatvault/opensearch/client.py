@@ -22,6 +22,7 @@ _CONNECT_SECONDS = 5
 _READ_SECONDS = 90  # longer than the minute for which a write waits for its shard
 _CONNECTIONS = 16
 _TLS_OPTIONS = ("ca_certs", "client_cert", "client_key")
+_PASSING = re.compile("node_|connect_transport|no_shard_available|search_context_missing|cluster_manager_not")
 _INDEX_NAME = re.compile(r"[a-z0-9][a-z0-9_.-]{0,199}")
 
 
@@ -32,13 +33,21 @@ class Unavailable(VaultError):
 class Refused(VaultError):
     """The cluster answered with an error. `kinds` are the types of it and of its causes."""
 
-    def __init__(self, status: int, error: object) -> None:
+    def __init__(self, status: int, error: object, with_reason: bool = True) -> None:
+        """The reason for a failed search is left out, since it may quote anyone's words."""
         causes = list(_causes(error))
         self.status, self.kinds = status, {cause["type"] for cause in causes}
-        detail = f"{causes[-1]['type']}: {quoted(causes[-1].get('reason'), 300)}" if causes else "no reason given"
+        detail = ", ".join(sorted(self.kinds)) or "no reason given"
+        if causes and with_reason:
+            detail += f": {quoted(causes[-1].get('reason'), 300)}"
         if status in (401, 403) and "cluster_block_exception" not in self.kinds:
             detail = "check the user and password in CHATVAULT_OPENSEARCH_URL, and that user's permissions"
         super().__init__(f"OpenSearch refused a request with status {status} ({detail}).")
+
+    def as_error(self) -> VaultError:
+        """`Unavailable` if the fault is not the request's."""
+        is_passing = self.status in (408, 429) or self.status >= 502 or any(map(_PASSING.match, self.kinds))
+        return Unavailable(f"{self} Try again later.") if is_passing else self
 
 
 class Action(NamedTuple):
@@ -93,17 +102,15 @@ class Client:
             except self._errors.TransportError as error:
                 status = error.status_code if isinstance(error.status_code, int) else 500
                 refusal = Refused(status, error.info.get("error") if isinstance(error.info, dict) else None)
-                if status >= 502:
-                    raise Unavailable(f"{refusal} Try again later.") from None
                 if status != 429:
-                    raise refusal from None
+                    raise refusal.as_error() from None
                 continue
             except self._errors.SerializationError:
                 reply = None
             if not isinstance(reply, dict):
                 raise Unavailable(f"What answers at {self._places} is not OpenSearch.")
             return reply
-        raise Unavailable(f"{refusal} It stayed busy; try again later.")
+        raise refusal.as_error()
 
     def attempt(
         self, expected: Collection[int], method: str, path: str, body: Json | None = None, **options: object
@@ -149,9 +156,9 @@ class Client:
             for _, outcome in failed:
                 refusal = Refused(outcome["status"], outcome["error"])
                 if refusal.status not in _BUSY:
-                    raise refusal
+                    raise refusal.as_error()
             batch = [lines for lines, _ in failed]
-        raise Unavailable(f"{refusal} It stayed busy; try again later.")
+        raise refusal.as_error()
 
     def _why(self, error: Exception) -> str:
         if isinstance(error, self._errors.SSLError):

@@ -6,26 +6,28 @@ from collections import Counter
 import numpy as np
 
 from chatvault.index.arrays import Array
-from chatvault.opensearch.blocks import blocks_of
+from chatvault.opensearch.blocks import blocks_of, holding
 from chatvault.opensearch.candidates import Candidates
 from chatvault.opensearch.client import Json
 from chatvault.opensearch.excerpts import excerpts
 from chatvault.opensearch.matching import SUM_OF_SCORES, by_kind, saturating, unions
-from chatvault.opensearch.queries import any_of, between, where
+from chatvault.opensearch.queries import any_of, between, terms, where
 from chatvault.opensearch.shelf import Found, Shelf
 from chatvault.search.engine import explanation_of
 from chatvault.search.forks import Forks
 from chatvault.search.hits import Hits
+from chatvault.search.literals import LiteralCheck
 from chatvault.search.ordering import best_first
 from chatvault.search.passages import PassageScorer, passage_rarity
 from chatvault.search.questions import kind_weights
-from chatvault.search.ranking import Ranking
+from chatvault.search.ranking import FINALISTS, Ranking
 from chatvault.search.request import Explanation, Match
 from chatvault.search.snippets import find_snippets
 from chatvault.search.terms import Role
 from chatvault.times import now_ms
 
 _BEST_BLOCKS = 3  # of each conversation
+_LAST_MESSAGES = 12
 _LITERAL_WEIGHT = 10
 _RUNNING_MS = 3_600_000
 
@@ -87,6 +89,12 @@ class Finalists:
             for place in shown.tolist()
         ]
 
+    def holding_literal(self) -> list[int]:
+        if (exact := self._candidates.intent.exact) is None:
+            return []
+        holding = LiteralCheck(self._hits, self._copies, exact, FINALISTS).holding(self._order, self._scores)
+        return [self._rows[place] for place in self._order.tolist() if holding[place]]
+
     def _term_weights(self) -> list[float]:
         candidates, census = self._candidates, self._candidates.census
         boosts = np.array([candidates.terms[number].boost for number in candidates.scored])
@@ -94,8 +102,8 @@ class Finalists:
         weights: list[float] = (rarities * boosts).tolist()
         return weights
 
-    def _survey(self) -> dict[int, list[range]]:
-        """Count each conversation's matches, and choose the messages to fetch."""
+    def _survey(self) -> dict[int, Json]:
+        """Count each conversation's matches, and choose the blocks to fetch."""
         candidates, lens = self._candidates, self._shelf.lens
         exact = candidates.intent.exact and candidates.intent.exact.term
         telling = [
@@ -109,18 +117,18 @@ class Finalists:
             totals.update(self._counted(reply))
         self._counts = Counter({row: max(1, totals[row]) for row in self._rows})
 
-        spans = self._spans(best)
+        chosen = self._chosen(best)
         others = [candidates.matchers[number] for number in candidates.matching if number not in candidates.scored]
         if len(candidates.scored) < len(candidates.telling):
             self._partly_fetched.update(self._rows)
-        if others and (lacking := [self._shelf.seen[row] for row in self._rows if row not in spans]):
+        if others and (lacking := [self._shelf.seen[row] for row in self._rows if row not in chosen]):
             for reply in lens.contents(lacking, *map(self._best, unions(others))):
-                spans = self._spans(reply) | spans
+                chosen = self._chosen(reply) | chosen
         lately = min(now_ms(), self._shelf.totals[1] or 0) - _RUNNING_MS
         for row, seen in zip(self._rows, self._conversations, strict=True):
             if seen.version.conversation.updated_at >= lately:  # its end tells whether it is the one that is asking
-                spans.setdefault(row, []).append(range(seen.version.count)[-2 * _BEST_BLOCKS :])
-        return spans
+                chosen[row] = any_of(chosen.get(row, any_of()), holding(range(seen.version.count)[-_LAST_MESSAGES:]))
+        return chosen
 
     def _best(self, query: Json) -> Json:
         blocks = {"terms": {"field": "first", "size": _BEST_BLOCKS, "order": {"sum": "desc"}}}
@@ -140,10 +148,10 @@ class Finalists:
     def _counted(self, reply: Json) -> dict[int, int]:
         return {row: round(bucket["sum"]["value"]) for row, bucket in self._buckets(reply).items()}
 
-    def _spans(self, reply: Json) -> dict[int, list[range]]:
+    def _chosen(self, reply: Json) -> dict[int, Json]:
         blocks = {row: bucket["blocks"] for row, bucket in self._buckets(reply).items()}
         self._partly_fetched.update(row for row, own in blocks.items() if own["sum_other_doc_count"])
-        return {row: [range(best["key"], best["key"] + 1) for best in own["buckets"]] for row, own in blocks.items()}
+        return {row: terms("first", [best["key"] for best in own["buckets"]]) for row, own in blocks.items()}
 
     def _explanations(self, places: list[int]) -> dict[int, Explanation]:
         candidates = self._candidates

@@ -11,8 +11,7 @@ from msgspec import Struct
 
 from chatvault.errors import VaultError, quoted
 from chatvault.index.entries import Item
-from chatvault.opensearch.access import SIGNATURE_BYTES, Access, Lens
-from chatvault.opensearch.client import Refused
+from chatvault.opensearch.access import SIGNATURE_BYTES, Access, Lens, PointLost
 from chatvault.opensearch.shelf import LISTED, Shelf
 
 KEPT_SCANS = 8  # for each person; a node allows only so many points in time
@@ -47,10 +46,7 @@ class Scans:
         except BaseException as error:
             if cursor is None:
                 lens.close()
-            elif isinstance(error, Refused) and error.kinds & {
-                "search_context_missing_exception",
-                "node_not_connected_exception",
-            }:
+            elif isinstance(error, PointLost):
                 raise _expired(cursor) from None
             raise
         if cursor is not None and not set(lens.notes) <= set(scan.notes):

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from chatvault.opensearch.blocks import blocks_of
+from chatvault.opensearch.blocks import blocks_of, holding
 from chatvault.opensearch.client import Json
 from chatvault.opensearch.excerpts import excerpts
-from chatvault.opensearch.queries import between, where
+from chatvault.opensearch.queries import any_of, between, where
 from chatvault.opensearch.shelf import Shelf
 from chatvault.search.screen import Screen
 
@@ -35,8 +35,8 @@ class Loader:
 
     def load(self, rows: Sequence[int], focus: Json | None = None) -> Screen:
         """Of a long conversation, its start, its end, and the surroundings of the words that best match `focus`."""
-        spans = {row: self._spans(row, focus) for row in rows}
-        return excerpts(self._shelf, rows, blocks_of(self._shelf, spans), without_gaps=True)
+        wanted = {row: any_of(*map(holding, self._spans(row, focus))) for row in rows}
+        return excerpts(self._shelf, rows, blocks_of(self._shelf, wanted), without_gaps=True)
 
     def _spans(self, row: int, focus: Json | None) -> list[range]:
         seen = self._shelf.seen[row]

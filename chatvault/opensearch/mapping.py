@@ -107,4 +107,4 @@ def _create(client: Client) -> None:
         if "resource_already_exists_exception" not in refusal.kinds:
             raise
     # Another server may be making it at this moment.
-    client.request("GET", f"/_cluster/health/{name}", wait_for_status="yellow", wait_for_no_initializing_shards=True)
+    client.request("GET", f"/_cluster/health/{name}", wait_for_status="yellow")

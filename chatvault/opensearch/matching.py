@@ -96,7 +96,11 @@ def phrase(steps: Sequence[Step]) -> Json:
     if len(tokens) < 2:
         return where(any_of(*(term("words", token) for token in tokens.values())), *signed)
     text = " ".join(tokens.get(offset, ANY_WORD) for offset in range(min(tokens), max(tokens) + 1))
-    found = any_of({"match_phrase": {"words": text}}, worth(_TRACE, {"match_phrase": {"seam": text}}))
+    # The similarity scores a phrase once for each of its words.
+    found = any_of(
+        {"match_phrase": {"words": {"query": text, "boost": 1 / len(tokens)}}},
+        worth(_TRACE, {"match_phrase": {"seam": text}}),
+    )
     return where(found, *signed)
 
 

@@ -4,13 +4,16 @@ from chatvault.opensearch.candidates import Candidates
 from chatvault.opensearch.finalists import Finalists
 from chatvault.opensearch.loading import Loader
 from chatvault.opensearch.queries import all_of, between
-from chatvault.opensearch.shelf import NEWEST_FIRST, Shelf, scope_of
+from chatvault.opensearch.shelf import NEWEST_FIRST, Found, Shelf, scope_of
 from chatvault.opensearch.spelling import correct
 from chatvault.search.dates import Period
 from chatvault.search.engine import period_page, query_words
 from chatvault.search.intent import read_intent
+from chatvault.search.ranking import FINALISTS
 from chatvault.search.request import Filters, Page, Request
 from chatvault.search.symbols import search_symbols
+
+_MOST_HOLDERS = 100  # whose text is read for a literal that few of the leaders hold
 
 
 def search(shelf: Shelf, request: Request) -> Page:
@@ -30,15 +33,27 @@ def search(shelf: Shelf, request: Request) -> Page:
         if corrected := correct(shelf.lens, [w for w in words if w.text in unused], request.filters != Filters()):
             candidates = Candidates(shelf, request, read_intent(request, words, corrected))
 
-    found, end = candidates.leaders(), request.offset + request.limit
-    if not found.rows:
+    if not (best := candidates.best()).rows:
         return Page([], 0, corrected=corrected)
-    leaders = Finalists(shelf, candidates, found, are_leaders=True)
+    (found, leaders), end = _leaders(shelf, candidates, best), request.offset + request.limit
     matches, total = leaders.matches(request.offset, end), found.total - len(found.rows) + len(leaders)
     if (start := max(request.offset, len(leaders))) < min(end, total):
         others = candidates.others(found.rows, start - len(leaders), end - start)
         matches += Finalists(shelf, candidates, others, are_leaders=False).matches(0, end) if others.rows else []
     return Page(matches, total, candidates.notes, corrected=corrected)
+
+
+def _leaders(shelf: Shelf, candidates: Candidates, best: Found) -> tuple[Found, Finalists]:
+    if best.total <= FINALISTS:
+        return best, Finalists(shelf, candidates, best, are_leaders=True)
+    holders, close = candidates.holders(FINALISTS), candidates.with_words_close()
+    found = candidates.leaders(best, holders.rows + close)
+    leaders = Finalists(shelf, candidates, found, are_leaders=True)
+    if holders.total > FINALISTS and len(leaders.holding_literal()) < FINALISTS // 2:
+        checked = Finalists(shelf, candidates, candidates.holders(_MOST_HOLDERS), are_leaders=False).holding_literal()
+        found = candidates.leaders(best, checked + close)
+        leaders = Finalists(shelf, candidates, found, are_leaders=True)
+    return found, leaders
 
 
 def _list_period(shelf: Shelf, request: Request, period: Period) -> Page:

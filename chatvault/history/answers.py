@@ -99,6 +99,7 @@ class Session(Answer, kw_only=True):
     updated_at: str
     duration_minutes: int
     message_count: int
+    archived: bool = False  # `chatvault restore` comes before resuming
     resume_command: str | None = None
     cwd: str | None = None  # where to resume, if that is not the project's folder
     goal: Quote | None = None

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from chatvault.archive.source import original_path
 from chatvault.calls.touches import CHANGES, Operation
 from chatvault.history.answers import Link, Plan
 from chatvault.history.files import find_touches
@@ -14,6 +15,7 @@ from chatvault.index.arrays import Array
 from chatvault.index.entries import Column
 from chatvault.search.filters import allowed_rows
 from chatvault.search.request import Filters
+from chatvault.sources.formats import ARCHIVE
 from chatvault.sources.text import encodable
 
 _TEXT_CHARS = 400
@@ -34,7 +36,9 @@ def find_plans(sessions: Sessions, query: str, filters: Filters, notes: list[str
     spots, scores, words = rank(timeline, query, allowed, timeline.starts[:-1][allowed], notes)
     for place in np.lexsort([*timeline.recency(spots), -scores]).tolist():
         spot = spots.item(place)
-        path = encodable(os.fsdecode(table.entry(timeline.row(spot)).path))
+        entry = table.entry(timeline.row(spot))
+        path = os.fsdecode(entry.path)
+        path = encodable(original_path(path) if entry.source == ARCHIVE else path)
         author = _author(sessions, path, in_project)
         if author is None and filters.project is not None:
             note = "A plan belongs to the project of its session. Matching plans with no session in it were left out."

@@ -43,6 +43,7 @@ def describe_session(sessions: Sessions, row: int, with_summary: bool) -> Sessio
         updated_at=to_iso(found.updated_at),
         duration_minutes=round((found.updated_at - _started(found)) / 60_000),
         message_count=sessions.table[Column.MESSAGE_COUNT].item(row),
+        archived=found.archived,
         resume_command=found.resume_command,
         cwd=found.cwd if found.cwd != found.project else None,
     )

@@ -14,6 +14,7 @@ from chatvault.model import Conversation, Kind, Message
 from chatvault.opensearch.blocks import Block
 from chatvault.opensearch.shelf import Shelf
 from chatvault.search.screen import Screen
+from chatvault.sources.formats import ARCHIVE
 
 _UNFETCHED = Message("", "", Kind.CONTEXT)
 
@@ -24,7 +25,9 @@ def excerpts(shelf: Shelf, rows: Sequence[int], blocks: Iterable[Block], without
     by_row = {row: list(own) for row, own in groupby(blocks, attrgetter("row"))}
     for serial, row in enumerate(rows, 1):
         version, end = shelf.seen[row].version, 0
-        entry = _entry(serial, shelf.conversation(row), version.source, version.path, version.count)
+        # The path of an archived entry is opened, and this one is not of this machine.
+        source = "" if version.source == ARCHIVE else version.source
+        entry = _entry(serial, shelf.conversation(row), source, version.path, version.count)
         builder.entries.append(entry)
         builder.add_titles(serial, entry.titles)
         for block in (*by_row.get(row, ()), Block(row, version.count, [])):

@@ -98,27 +98,27 @@ class Writer:
             raise OutOfStep(conversation.id, None)
         return held
 
-    def share(self, conversation_id: str, visibility: Visibility) -> bool:
-        """False if the person has no such conversation. It takes effect at once."""
+    def share(self, ids: list[str], visibility: Visibility) -> list[str]:
+        """Change who sees those of these that are the person's own, at once, and return their ids."""
         self._access.cluster.settings.require_writable("Changing who sees a conversation")
-        ledger = _Ledger(self._access, conversation_id)
-        ledger.update(lambda head: replace(head, visibility=visibility))
-        self._access.cluster.refresh()
-        return Held.of(ledger.head) is not None
+        return self._change(ids, lambda head: replace(head, visibility=visibility))
 
-    def forget(self, ids: Sequence[str]) -> list[str]:
+    def forget(self, ids: list[str]) -> list[str]:
         """Delete those of these that are the person's own, at once, and return their ids."""
         self._access.cluster.settings.require_writable("Forgetting")
-        forgotten = []
+        return self._change(ids, lambda head: replace(_with_versions(head, None, None, []), visibility="private"))
+
+    def _change(self, ids: list[str], change: Callable[[Head], Head]) -> list[str]:
+        changed = []
         try:
             for conversation_id in dict.fromkeys(ids):
                 ledger = _Ledger(self._access, conversation_id)
-                forgotten += [conversation_id] if Held.of(ledger.head) else []
-                ledger.update(lambda head: replace(_with_versions(head, None, None, []), visibility="private"))
+                changed += [conversation_id] if Held.of(ledger.head) else []
+                ledger.update(change)
                 ledger.sweep()
         finally:
             self._access.cluster.refresh()
-        return forgotten
+        return changed
 
 
 class _Ledger:

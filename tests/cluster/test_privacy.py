@@ -131,7 +131,7 @@ def test_save_conversation_neither_touches_nor_reveals_another_s(team):
         shown = call(team, person, "get_conversation", {"id": "notes"})
         assert (shown["title"], shown["owner"], shown["visibility"]) == (f"{person}'s", person, "private")
 
-    Writer(Access(team.cluster, "alice")).share("notes", "team")
+    Writer(Access(team.cluster, "alice")).share(["notes"], "team")
     listed = call(team, "bob", "list_recent", {})["conversations"]
     assert {own["id"]: own["title"] for own in listed} == {"notes": "bob's", "notes@alice": "alice's"}
     for person, name in (("bob", "notes@alice"), ("carol", "notes")):
@@ -139,7 +139,7 @@ def test_save_conversation_neither_touches_nor_reveals_another_s(team):
         with pytest.raises(VaultError, match="only its owner can change it"):
             call(team, person, "save_conversation", draft | {"id": name})
 
-    Writer(Access(team.cluster, "bob")).share("notes", "team")
+    Writer(Access(team.cluster, "bob")).share(["notes"], "team")
     with pytest.raises(VaultError, match="fits 2 conversations, such as 'notes@alice', 'notes@bob'"):
         call(team, "carol", "get_conversation", {"id": "notes"})
 
@@ -148,7 +148,7 @@ def test_a_secret_that_its_owner_saved_is_masked_for_the_team(team):
     key = "ghp_" + "a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8"
     draft = {"platform": "p", "title": f"t {key}", "messages": [{"role": "user", "text": f"use {key}"}], "id": "k"}
     call(team, "alice", "save_conversation", draft)
-    Writer(Access(team.cluster, "alice")).share("k", "team")
+    Writer(Access(team.cluster, "alice")).share(["k"], "team")
     for tool, arguments in (
         ("get_conversation", {"id": "k"}),
         ("search_conversations", {"query": "use"}),
@@ -190,7 +190,7 @@ def test_a_cursor_is_its_person_s_and_hides_what_was_made_private_since(team, te
         call(team, "carol", "conversation_inventory", {"cursor": first["nextCursor"]})
     alice = Writer(Access(team.cluster, "alice"))
     store(team, "alice", "bb", "later", "team")
-    alice.share("b", "private")
+    alice.share(["b"], "private")
     alice.forget(["c"])
     with closing(Service(team_settings)) as other_replica:
         rest = call(other_replica, "bob", "conversation_inventory", {"cursor": first["nextCursor"]})

@@ -67,10 +67,10 @@ def test_an_unfinished_series_resumes_and_leaves_nothing_of_the_old(cluster, ali
 def test_only_the_owner_shares_or_forgets_and_nothing_stays(cluster, alice):
     bob = Writer(Access(cluster, "bob"))
     held = alice.write(TRIP, said("one"), source="corpus", visibility="team", images={})
-    assert (bob.held(["trip"]), bob.share("trip", "private"), bob.forget(["trip"])) == ([None], False, [])
+    assert (bob.held(["trip"]), bob.share(["trip"], "private"), bob.forget(["trip"])) == ([None], [], [])
     bob.write(TRIP, said("bob's own"), source="corpus")
     assert alice.held(["trip"]) == [held]
-    assert alice.share("trip", "private")
+    assert alice.share(["trip"], "private") == ["trip"]
     assert alice.held(["trip"])[0].visibility == "private"
     assert alice.forget(["trip", "unknown"]) == bob.forget(["trip"]) == ["trip"]
     assert documents(cluster) == 0
@@ -96,7 +96,7 @@ def test_a_read_only_vault_writes_nothing(team_settings, alice):
     writer = Writer(Access(Cluster(replace(team_settings, read_only=True)), "alice"))
     for change in (
         lambda: writer.write(TRIP, [], source="corpus"),
-        lambda: writer.share("trip", "team"),
+        lambda: writer.share(["trip"], "team"),
         lambda: writer.forget(["trip"]),
     ):
         with pytest.raises(VaultError, match="CHATVAULT_READ_ONLY"):

@@ -56,5 +56,4 @@ def _examine(options: argparse.Namespace) -> Iterator[Finding]:
         subject = "Vault" if settings else "Settings"
         yield Finding("problem", subject, str(error), "Correct what this names, and run chatvault doctor again.")
     yield from ClientChecks(sources).run()
-    if settings:
-        yield from check_hooks(settings)
+    yield from check_hooks()

@@ -18,7 +18,7 @@ from chatvault.config import Settings, home_folder
 from chatvault.errors import VaultError
 from chatvault.store.files import make_folder, write_file
 
-_EXPECTED, _FAILURE, _TICKET = "expected", "failure.txt", ".ticket"
+_EXPECTED, _TICKET = "expected", ".ticket"
 _STALE_SECONDS = 10.0  # a process that waits renews the mark, so an older one was left by a crash
 _LAG_SECONDS = 1.0  # Claude Code may write a session's last lines after the hook has fired
 _START = "import sys; sys.path[:] = sys.argv[1:]; from chatvault.setup.background import main; main()"
@@ -28,6 +28,15 @@ _DETACHED_ON_WINDOWS = 0x08000200  # CREATE_NO_WINDOW and CREATE_NEW_PROCESS_GRO
 def work_folder(settings: Settings) -> str:
     """One for each archive and set of sources, since a process can only do the work of hooks that agree with it."""
     identity = settings.archive_dir, settings.sources, settings.exclude_projects, os.environ.get("CLAUDE_CONFIG_DIR")
+    return _place_for(identity)
+
+
+def _failure_file() -> str:
+    """One for each Claude Code, since `doctor` does not run with the flags and variables that its hooks had."""
+    return _place_for(os.environ.get("CLAUDE_CONFIG_DIR")) + ".failure"
+
+
+def _place_for(identity: object) -> str:
     return os.path.join(home_folder(), "hooks", xxh3_64_hexdigest(ascii(identity).encode()))
 
 
@@ -66,9 +75,9 @@ def wake(settings: Settings) -> None:
     )
 
 
-def last_failure(settings: Settings) -> str | None:
+def last_failure() -> str | None:
     try:
-        with open(os.path.join(work_folder(settings), _FAILURE), encoding="utf-8", errors="replace") as file:
+        with open(_failure_file(), encoding="utf-8", errors="replace") as file:
             return file.read()
     except OSError:
         return None
@@ -91,13 +100,20 @@ def main() -> None:
     try:
         with suppress(FileNotFoundError):
             disk.remove(mark)
-        failures = _archive_tickets(settings) + _index(settings)
-        if failures:
-            write_file(_FAILURE, failures[0].encode(errors="replace"))
-        elif os.path.exists(_FAILURE):
-            disk.remove(_FAILURE)
+        if failures := _work(settings):
+            write_file(_failure_file(), failures[0].encode(errors="replace"))
+        elif os.path.exists(_failure_file()):
+            disk.remove(_failure_file())
     finally:
         working.release()
+
+
+def _work(settings: Settings) -> list[str]:
+    """Returns what failed. Nobody sees this process's errors, so a bug must reach `doctor` too."""
+    try:
+        return _archive_tickets(settings) + _index(settings)
+    except Exception as error:
+        return [f"{error!r:.300}"]
 
 
 def _archive_tickets(settings: Settings) -> list[str]:

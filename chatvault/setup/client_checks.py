@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from chatvault import __version__
-from chatvault.config import Settings
 from chatvault.errors import VaultError
+from chatvault.setup import jsonc
 from chatvault.setup.background import last_failure
 from chatvault.setup.clients import CLIENTS, Client, agent_settings
 from chatvault.setup.files import explained, read_text
@@ -96,18 +96,20 @@ class ClientChecks:
         return self._answers[key]
 
 
-def check_hooks(settings: Settings) -> Iterator[Finding]:
+def check_hooks() -> Iterator[Finding]:
     path, subject, setup = agent_settings("claude-code"), "Claude Code hooks", "chatvault setup --hooks"
     try:
         with explained(path):
-            hooks = own_hooks(read_text(path))
+            hooks = own_hooks(text := read_text(path))
     except VaultError as error:
         yield Finding("problem", subject, str(error), _MEND)
         return
     programs = {os.path.expanduser(os.path.expandvars(hook.words[0])) for hook in hooks}
     if missing := sorted(program for program in programs if not shutil.which(program)):
         yield Finding("problem", subject, f"{missing[0]} was not found", setup)
-    elif hooks and (failure := last_failure(settings)):
+    elif hooks and jsonc.parse(text).get("disableAllHooks") is True:
+        yield Finding("note", subject, "switched off by disableAllHooks", f"Take that setting out of {path}")
+    elif hooks and (failure := last_failure()):
         fix = "Remove the cause. The work is tried again when the next session ends."
         yield Finding("problem", subject, f"their last run failed: {failure}", fix)
     elif hooks:

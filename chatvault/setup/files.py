@@ -4,6 +4,7 @@ import codecs
 import os
 import re
 import stat
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -21,6 +22,8 @@ from chatvault.store.files import locked_folder, make_folder, write_file
 MAX_BYTES = 128 << 20
 # Stands in for the backup of a file that did not exist, and holds how many folders above it did not either.
 _ABSENT = ".absent"
+_EMPTY_SECONDS = 0.5  # for which an empty file is taken to be half written
+_LOCK_SECONDS = 10.0  # after which Claude Code itself takes its lock for abandoned
 
 
 class Foreign(Exception):
@@ -83,11 +86,12 @@ def apply(part: Part, remove: bool = False) -> Change:
     """Plans afresh, since a running client may have written its file while the user read the plan."""
     with locked_folder(backups_folder()), explained(part.path):
         for _ in range(3):
+            _wait_for_client(part.path)
             change = plan(part, remove)
             if not change.is_needed:
                 return change
             _back_up(part.path, change.before)
-            if _read(part.path) != change.before:
+            if _is_being_written(part.path) or _read(part.path) != change.before:
                 continue
             if change.after is None:
                 _remove(part.path)
@@ -124,6 +128,22 @@ def _read(path: str) -> bytes | None:
         raise ValueError(f"the file is over {MAX_BYTES >> 20} MB")
     with open(path, "rb") as file:
         return file.read()
+
+
+def _wait_for_client(path: str) -> None:
+    deadline = time.monotonic() + _LOCK_SECONDS
+    while _is_being_written(path) and time.monotonic() < deadline:
+        time.sleep(0.02)
+
+
+def _is_being_written(path: str) -> bool:
+    """A client that writes in place empties its file first. Were it replaced then, all its settings would be lost."""
+    with suppress(OSError):
+        if not (status := os.stat(path)).st_size and abs(time.time() - status.st_mtime) < _EMPTY_SECONDS:
+            return True
+    with suppress(OSError):  # Claude Code holds this folder from its read to its write
+        return abs(time.time() - os.stat(f"{path}.lock{os.sep}").st_mtime) < _LOCK_SECONDS
+    return False
 
 
 def _is_writable(path: str) -> bool:

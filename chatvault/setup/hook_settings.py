@@ -2,13 +2,14 @@
 
 import io
 import os
+import re
 import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from chatvault.setup import jsonc
 from chatvault.setup.clients import agent_settings
-from chatvault.setup.files import Part
+from chatvault.setup.files import Foreign, Part
 from chatvault.setup.launcher import arguments_of
 from chatvault.setup.texts import Path, object_at
 
@@ -16,11 +17,14 @@ EVENTS = {"SessionStart": "session-start", "SessionEnd": "session-end"}
 # A resumed or compacted session has its own past, and needs no brief.
 _MATCHERS = {"SessionStart": {"matcher": "startup|clear"}}
 _TIMEOUT_SECONDS = 10  # without one, Claude Code cancels a SessionEnd hook after 1.5 s
+_QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"")
+_NEXT_COMMAND = re.compile(r"[;|\n]|(?<![<>])&(?!>)")
 
 
 class Hook(NamedTuple):
     event: str
     path: Path
+    command: str
     words: list[str]
     arguments: list[str]  # the words after the launcher
 
@@ -34,9 +38,9 @@ def own_hooks(text: str) -> list[Hook]:
         for number, group in enumerate(groups):
             hooks = group.get("hooks") if isinstance(group, dict) else None
             for index, hook in enumerate(hooks if isinstance(hooks, list) else []):
-                words = _words(hook.get("command") if isinstance(hook, dict) else None)
+                words = _words(command := hook.get("command", "") if isinstance(hook, dict) else "")
                 if (arguments := arguments_of(words)) and arguments[:2] == ["hook", name]:
-                    found.append(Hook(event, ("hooks", event, number, "hooks", index), words, arguments))
+                    found.append(Hook(event, ("hooks", event, number, "hooks", index), command, words, arguments))
     return found
 
 
@@ -66,6 +70,8 @@ class Hooks(Part):
 
     def removed(self, text: str, original: str | None) -> str:
         for hook in reversed(own_hooks(text)):
+            if _NEXT_COMMAND.search(_QUOTED.sub("", hook.command).strip()):
+                raise Foreign(f"its {hook.event} hook also runs a command of your own, so take chatvault out by hand")
             text = jsonc.delete(text, hook.path)
             if jsonc.is_bare(text, hook.path[:-1]):
                 text = jsonc.delete(text, hook.path[:-2])
@@ -81,10 +87,7 @@ class Hooks(Part):
         """Only the launcher is replaced: what the user wrote after it may be shell syntax, which quoting would undo."""
         if hook.words == [*self._launcher, *hook.arguments] and set(self._flags) <= set(hook.arguments):
             return text
-        command = jsonc.parse(text)
-        for key in (*hook.path, "command"):
-            command = command[key]
-        lexer = shlex.shlex(stream := io.StringIO(command), posix=True)
+        lexer = shlex.shlex(stream := io.StringIO(hook.command), posix=True)
         lexer.whitespace_split, lexer.commenters = True, ""
         for _ in range(len(hook.words) - len(hook.arguments) + 2):
             lexer.get_token()

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from contextlib import suppress
 
+import msgspec
 import psutil
 import pytest
 from filelock import FileLock
@@ -176,4 +177,24 @@ def test_a_failure_reaches_doctor_and_the_next_hook_tries_again(home, put, setti
     set_on(settings, True)
     assert not is_archived(settings, str(log))
     end(home / "never-written.jsonl")
-    assert (is_archived(settings, str(log)), background.last_failure(settings)) == (True, None)
+    assert (is_archived(settings, str(log)), background.last_failure()) == (True, None)
+
+
+def test_doctor_learns_of_any_failure_whatever_the_hook_s_flags(home, setup, run):
+    setup("--hooks", "--sources=claude-code")
+    background.leave_ticket(own := load_settings(sources="claude-code"), str(write_log(home, "s1", user("keep me"))))
+    broken = "import sys; sys.modules['chatvault.archive.keeping'] = None"  # as by an upgrade that is half done
+    subprocess.run(
+        [sys.executable, "-c", f"{broken}; from chatvault.setup.background import main; main()"],
+        cwd=background.work_folder(own),
+        env=os.environ | {"_CHATVAULT_HOOK_SETTINGS": msgspec.json.encode(own).decode()},
+        capture_output=True,
+    )
+    assert "their last run failed: ModuleNotFoundError" in run("doctor", "--read-only").out
+
+
+def test_doctor_says_when_claude_code_runs_no_hooks(home, put, setup, run):
+    put(".claude/settings.json", '{"disableAllHooks": true}')
+    setup("--hooks")
+    (home / ".claude.json").unlink()
+    assert "switched off by disableAllHooks" in run("doctor", "--read-only").out

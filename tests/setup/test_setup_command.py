@@ -3,13 +3,14 @@ import os
 import shlex
 import stat
 import sys
+import time
 import tomllib
 
 import pytest
 from histories import user, write_log
 
 from chatvault.archive.switch import is_on
-from chatvault.setup import jsonc
+from chatvault.setup import files, jsonc
 from chatvault.setup.clients import CLIENTS
 from chatvault.setup.launcher import own_launcher
 
@@ -51,14 +52,14 @@ def test_each_client_s_file_on_each_system(home, monkeypatch, platform, apps):
         "vscode": [f"{apps}/Code/User/mcp.json"],
         "cline": [f"{base}/settings/cline_mcp_settings.json" for base in (".cline/data", extension)],
     }
-    assert found == {name: [str(home / file) for file in files] for name, files in expected.items()}
+    assert found == {name: [str(home / file) for file in paths] for name, paths in expected.items()}
 
 
 def test_overrides_the_packaged_desktop_app_and_a_client_that_has_never_run(home, put, monkeypatch, stand_in):
     packaged = put("Packages/Claude_abc/LocalCache/Roaming/Claude/claude_desktop_config.json", "{}")
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(home / "work"))
     stand_in("claude", "")
-    found = {name: files for name, client in CLIENTS.items() if (files := client.files())}
+    found = {name: paths for name, client in CLIENTS.items() if (paths := client.files())}
     assert found == {"claude-code": [str(home / "work/.claude.json")], "claude-desktop": [str(packaged)]}
 
 
@@ -300,3 +301,55 @@ def test_removal_keeps_what_was_put_since_into_the_folders_that_setup_made(home,
     assert setup("--remove", "--project", home).code == 0
     assert [path for path in later if not path.exists()] == []
     assert not (home / ".config/Code").exists()
+
+
+def test_a_file_that_its_client_has_emptied_to_write_it_again_is_not_replaced(put, setup, monkeypatch):
+    path = put(CURSOR, "")
+    with path.open("w") as client:
+        monkeypatch.setattr(files, "_EMPTY_SECONDS", 100, raising=False)
+
+        def finish(_seconds=0):
+            if not client.closed:
+                client.write('{"theme": "dark"}')
+                client.close()
+
+        monkeypatch.setattr(time, "sleep", finish)
+        assert setup().code == 0
+        finish()
+    assert (json.loads(path.read_text()).get("theme"), bool(entry(path))) == ("dark", True)
+
+
+def test_claude_code_may_finish_the_change_for_which_it_holds_its_lock(home, put, setup, monkeypatch):
+    path, lock = put(".claude.json", '{"numStartups": 1}'), home / ".claude.json.lock"
+    lock.mkdir()
+
+    def finish(_seconds=0):
+        if lock.exists():
+            path.write_text('{"numStartups": 2}')
+            lock.rmdir()
+
+    monkeypatch.setattr(time, "sleep", finish)
+    assert setup().code == 0
+    finish()
+    assert (json.loads(path.read_text())["numStartups"], bool(entry(path))) == (2, True)
+    lock.mkdir()
+    os.utime(lock, (0, 0))  # left by a crash
+    assert setup("--remove").code == 0
+    assert path.read_text() == '{"numStartups": 2}'
+
+
+@pytest.mark.parametrize("more", [" && ./backup.sh", " | tee log", " ; sync", "\nsync"])
+def test_removal_leaves_a_hook_to_which_the_user_added_a_command(home, setup, more):
+    setup("--hooks")
+    path = home / HOOKS
+    path.write_text(text := path.read_text().replace("session-end", "session-end" + json.dumps(more)[1:-1]))
+    assert "by hand" in setup("--remove", "--hooks").out
+    assert path.read_text() == text
+
+
+def test_removal_leaves_a_rule_to_which_the_user_added_a_line(home, setup):
+    setup("--rule=cursor", "--project", home)
+    path = home / ".cursor/rules/chatvault.mdc"
+    path.write_text(text := path.read_text() + "Write in French.\n")
+    setup("--remove", "--project", home)
+    assert path.read_text() == text

@@ -39,6 +39,7 @@ class Api:
         return _json(await _run(request, tool))
 
     async def memories(self, tool: "Tool", request: Request) -> Response:
+        self._require_all_tools(request, "Memories")
         key = request.headers.get("chatvault-review-key", "")
         return _json(await _run(request, tool, is_person=bool(self._admission and self._admission.is_person(key))))
 
@@ -48,8 +49,14 @@ class Api:
         return _json(await anyio.to_thread.run_sync(self._rendered, reply))
 
     async def image(self, tool: "Tool", request: Request) -> Response:
+        self._require_all_tools(request, "Images")
         data = b64decode((await _run(request, tool)).data_base64)
         return Response(data, headers=HEADERS, media_type=image_type(data))
+
+    def _require_all_tools(self, request: Request, what: str) -> None:
+        """Beside /mcp, the page must not give a token's holder what the tools there keep from them."""
+        if self._admission is None and visits.visit_of(request).calls.settings.tools == "core":
+            raise VaultError(f"{what} are not served with CHATVAULT_TOOLS=core. “chatvault web” shows them.")
 
     def _rendered(self, reply: Any) -> object:
         shown = msgspec.to_builtins(reply)

@@ -133,3 +133,12 @@ def test_the_command_opens_a_link_without_the_token_and_says_when_its_port_is_ta
     assert (web.returncode, errors, link[0] in output) == (0, "", True)
     assert (home / ".chatvault" / "token").read_text().strip() not in output
     assert (second.returncode, link[1] in second.stderr) == (1, True)
+
+
+def test_under_serve_the_core_tools_bound_the_page_too(listen, home):
+    write_log(home, "s1", user("hello"))
+    started = listen("serve", "--tools=core", "--sources=claude-code")
+    for name in ("memories", "review", "image"):
+        status, message = started.post({}, f"/api/{name}").refusal
+        assert (status, "CHATVAULT_TOOLS=core" in message) == (400, True)
+    assert ask(started, "messages", id="s1")["messages"][0]["part"]["text"] == "hello"

@@ -138,7 +138,7 @@ def test_everything_can_be_done_with_keys(visit):
     expect(page.locator(".row.hit")).to_contain_text("pool leak")
     page.keyboard.press("c")
     expect(page.locator("#toast")).to_have_text("Copied the resume command")
-    assert page.evaluate("navigator.clipboard.readText()").endswith("claude --resume fix")
+    assert page.evaluate("navigator.clipboard.readText()") == "chatvault resume claude-code:fix"
     for key in ("n", "n", "Enter"):
         page.keyboard.press(key)
     expect(page.locator(".thinking .text")).to_have_text("Perhaps the export")

@@ -15,8 +15,15 @@ export function renewLinks() {
   for (const link of document.querySelectorAll("[data-opens]")) link.href = linkWith(reading(link.dataset.opens));
 }
 
+/**
+ * Not the agent's own command, which works only in the session's folder, and on a team's server is a colleague's text.
+ * No quoting suits every shell, so an id that needs some gets no command.
+ */
+const commandFor = ({ id, resumeCommand }) => resumeCommand && /^\w[\w.:/-]*$/.test(id) && `chatvault resume ${id}`;
+
 export function heading({ conversation: found, subagents }) {
-  const { project, resumeCommand, parentId } = found;
+  const { project, parentId } = found;
+  const resumeCommand = commandFor(found);
   const facts = [
     assistantName(found.platform),
     project && folderName(project),

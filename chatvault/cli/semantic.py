@@ -56,7 +56,7 @@ def _status(settings: Settings) -> str:
 
     from chatvault.service import Service
 
-    service = Service(msgspec.structs.replace(settings, semantic=True), one_shot=True)
+    service = Service(msgspec.structs.replace(settings, semantic=True, opensearch_url=None), one_shot=True)
     try:
         status = msgspec.to_builtins(service.run("corpus_status", {}))["semantic"]
     finally:

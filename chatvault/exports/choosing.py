@@ -30,9 +30,13 @@ class Chooser:
     def __init__(self, service: Service) -> None:
         self.notes: dict[str, None] = {}
         self._service = service
-        self._view = View(service.keeper.standing(refresh=True).snapshot, service.settings.reveal)
+        self._view = None  # a team's vault has no files, and is read through the tools alone
+        if service.settings.opensearch_url is None:
+            self._view = View(service.keeper.standing(refresh=True).snapshot, service.settings.reveal)
 
     def named(self, ids: list[str]) -> list[str]:
+        if self._view is None:
+            return list(dict.fromkeys(self._call("get_conversation", {"id": name, "limit": 1})["id"] for name in ids))
         return list(dict.fromkeys(self._view.conversation(self._view.resolve(given)).id for given in ids))
 
     def matching(self, arguments: Fields, limit: int | None) -> list[str]:
@@ -50,8 +54,7 @@ class Chooser:
         return list(ids)
 
     def fields(self, conversation_id: str) -> Fields:
-        row = self._view.resolve(conversation_id)
-        if self._view.entry(row).source == CORPUS:
+        if self._view and self._view.source(row := self._view.resolve(conversation_id)) == CORPUS:
             fields = _stored(self._view.path(row))
             return masked_fields(fields) if self._view.screen.masks(row) else fields
         shown = self._call("get_conversation", {"id": conversation_id})

@@ -62,7 +62,7 @@ class _Import:
             try:
                 self._read_file(member)
             except Unreadable as error:
-                self._summary.unreadable_files.append(Remark(member.name, str(error)))
+                self._summary.unreadable_files.append(Remark(member.name, str(error)).masked())
             self._place, self._done = Remark(member.name, ""), end
             for name, reader in self._readers.items():
                 self._store(name, reader.finish())

@@ -1,6 +1,9 @@
 """What an import did."""
 
 from msgspec import Struct
+from msgspec.structs import replace
+
+from chatvault.masking import mask_text
 
 MAX_LISTED = 1000
 
@@ -10,6 +13,9 @@ class Remark(Struct, omit_defaults=True):
     reason: str
     record: int | None = None  # counted from 1
     title: str | None = None
+
+    def masked(self) -> "Remark":
+        return replace(self, reason=mask_text(self.reason), title=self.title and mask_text(self.title))
 
 
 class Summary(Struct, rename="camel"):
@@ -29,9 +35,9 @@ class Summary(Struct, rename="camel"):
     def skip(self, remark: Remark) -> None:
         self.skipped += 1
         if len(self.skipped_records) < MAX_LISTED:
-            self.skipped_records.append(remark)
+            self.skipped_records.append(remark.masked())
 
     def warn(self, remark: Remark) -> None:
         self.warning_count += 1
         if len(self.warnings) < MAX_LISTED:
-            self.warnings.append(remark)
+            self.warnings.append(remark.masked())

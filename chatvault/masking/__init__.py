@@ -6,7 +6,7 @@ what lets `mask_range` show a part of a text as it looks in the masked whole, wi
 
 from collections.abc import Callable
 
-from chatvault.masking.reach import AFTER, BEFORE, LONGEST, LONGEST_TRIGGER, may_continue
+from chatvault.masking.reach import AFTER, BEFORE, LONGEST, LONGEST_TRIGGER, has_key_line, may_continue
 from chatvault.masking.triggers import find_secrets, secrets_triggered
 
 __all__ = ["find_secrets", "mask_bytes", "mask_range", "mask_text"]
@@ -34,13 +34,20 @@ def mask_range(read: Callable[[int, int], bytes], size: int, start: int, end: in
     if start >= end:
         return b""
     first = start - BEFORE if start > BEFORE else 0
-    data = read(first, end + AFTER if end + AFTER < size else size)
+    last = end + AFTER if end + AFTER < size else size
+    data = read(first, last)
+    step = BEFORE
+    while last < size and last - end < LONGEST and has_key_line(data[-BEFORE:]):
+        later = min(size, last + step, end + LONGEST)
+        data += read(last, later)
+        last, step = later, step * 3
     step = BEFORE
     while first and start - first < LONGEST and may_continue(data[:BEFORE]):
         earlier = max(0, first - step, start - LONGEST)
         data = read(earlier, first) + data
         first, step = earlier, step * 3
-    spans = secrets_triggered(data, end - first + LONGEST_TRIGGER)
+    may_end_a_key = data.find(b"PRIVATE KEY", end - first) >= 0
+    spans = secrets_triggered(data, len(data) if may_end_a_key else end - first + LONGEST_TRIGGER)
     return (_replace(data, spans, _star_each_byte) if spans else data)[start - first : end - first]
 
 

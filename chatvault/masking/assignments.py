@@ -12,25 +12,31 @@ from chatvault.masking.values import Value, is_literal, mask_value, read_inside
 _NAME_CHARACTERS = DIGITS + LOWER + UPPER + b"_-"
 _LONGEST_NAME = 40
 _LONGEST_LEAD = 120
+# What a tool puts in front of each line of a file: its number, perhaps after a path, or a diff's sign.
+_GUTTER = rb"(?:[ ]{0,7}\d{1,7}(?:\xe2\x86\x92|\t)|(?:[\w./-]{1,60}[:-])?\d{1,7}[:-]|[+-])"
+_NEXT_LINE = rb"\r?\n%b?" % _GUTTER
+_LINE_START = pattern(rb"(?:\A|[\n.]|(?:\A|\n)%b)[ \t-]*\Z" % _GUTTER)
 # From inside a name to the start of its value. An empty group tells how the two are joined:
 #   firm      `= x`, `: x`, `: str = x`, `" value="x`, or `= String::from("x` (wrapped)
 #   element   `>x</`
 #   pair      `auth("user", "x`
 #   argument  `", "x`, `("x` or `|| "x`
-#   space     ` x` or ` is x`
+#   space     ` x`, ` is x`, or the next line in a list of arguments
 _LEAD = pattern(
     rb"""(?x)(?P<name>[\w-]{1,40}+)(?:\\{0,3}["'`]|&quot;)?+\]?(?:
-        (?:,?(?:[\s{]|\\n){1,24}+\\?"?(?:value|default)\\?"?[ ]{0,8}[=:]
+        (?:,?(?:%(next_line)b|[\s{]|\\n){1,24}+\\?"?(?:value|default)\\?"?[ ]{0,8}[=:]
             |(?:\*\*)?[ \t]*+(?::[ ]?[&\w\[\]]{1,16}[ ]=|[:?]=|=>|:-|[=:](?![=:])))
-            (?:\*\*(?=[ ]))?[ \t]*+(?:[|>]-?\n[ ]+|(?:\n[ ]+|(?P<wrapped>[\w:. ]{1,24}+\())(?=["']))?(?P<firm>)
+            (?:\*\*(?=[ ]))?[ \t]*+
+            (?:[|>]-?%(next_line)b[ ]+|(?:%(next_line)b[ ]+|(?P<wrapped>[\w:. ]{1,24}+\())(?=["']))?(?P<firm>)
         |(?:</key>\s{0,16}<string)?>(?=[^\s<]{1,99}+(?:</|\xe2|\Z|(?<=[^\s<]{99})))(?P<element>)
         |(?:[ ]?=[ ]?)?\(["'][\w@.-]{1,32}["'],[ ]?(?=["'])(?P<pair>)
         |(?:,[ ]?|\(|\)?[ ](?:\|\||\?\?|or|===?)[ ])(?=\\?["'])(?P<argument>)
-        |(?:[ ]is:?|[ ]to)?[ \t]++(?P<space>)
+        |(?:(?:[ ]is:?|[ ]to)?[ \t]++|\n)(?P<space>)
     )
     (?:[bru@]?(?P<quote>\\{0,3}["'`]|&quot;))?+
     (?P<scheme>(?i:bearer|basic|token|bot|apikey|negotiate|ntlm)[ ])?
     (?(quote)|(?![A-Za-z_.]++[(\[]))(?=[^\s"'\\])"""
+    % {b"next_line": _NEXT_LINE}
 )
 _CODE = pattern(rb"[-+*&!@:(\[{]*[A-Za-z_]\w*(?:(?:\??\.|->|::)[A-Za-z_]\w*)*(?:(?P<call>[(\[<])|[!?]?$)")
 _WORD = pattern(rb"[A-Za-z]{1,14}+[\s,.]")
@@ -69,8 +75,10 @@ def after_name(scan: Scan, at: int) -> None:
 def _kind(lead: re.Match[bytes], outside: bytes, name: bytes) -> Holds:
     if lead["pair"] is not None:
         return Holds.PASSWORD if name.lower().endswith(b"auth") else Holds.NOTHING
-    if lead["space"] is not None and name.lower() == b"pass":
-        return Holds.NOTHING
+    if lead["space"] is not None:
+        is_flag_alone = name.startswith(b"--") and outside.endswith(b"\n")
+        if name.lower() == b"pass" or (lead.string[lead.end("name") : lead.end()].count(10) and not is_flag_alone):
+            return Holds.NOTHING
     # In prose, the word before tells an API key from any other.
     return holds(outside[-12:] + name if name in (b"key", b"Key") and outside.endswith(b" ") else name)
 
@@ -135,7 +143,7 @@ def _is_bare_password(data: bytes, outside: bytes, sign: bytes, value: Value) ->
         return len(text) >= 6 or text.isdigit()
     if _is_long_random(text):
         return True
-    fills_line = data[value.end : value.end + 1] in b"\r\n\\" and outside.rstrip(b" \t-")[-1:] in b"\n."
+    fills_line = data[value.end : value.end + 1] in b"\r\n\\" and bool(_LINE_START.search(outside))
     is_word = text.isalpha() and text.islower() and not _NAMES_ITSELF.search(text)
     return fills_line and is_word and (sign == b": " or (sign in (b"=", b" = ") and not outside.endswith(b" ")))
 

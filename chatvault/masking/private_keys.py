@@ -9,26 +9,30 @@ from binascii import a2b_base64
 
 from chatvault.masking.looks import is_placeholder, is_random
 from chatvault.masking.patterns import pattern
-from chatvault.masking.reach import JUDGED, KEY_LINE, has_capitals, is_cut
+from chatvault.masking.reach import BASE64_SHAPES, JUDGED, KEY_LINE, has_capitals, is_cut
 from chatvault.masking.triggers import Scan
 
 # Room for headers such as DEK-Info before the first line, and for what a tool puts in front of the others.
 _FIRST_GAP = 160
 _GAP = 72
 _BEGIN = pattern(rb"BEGIN [A-Z0-9 ]{0,24}PRIVATE \Z")
+_END = pattern(rb"-{3,9} ?END [A-Z0-9 ]{0,24}PRIVATE \Z")
 _DASHES = pattern(rb"KEY(?: BLOCK)? ?-{3,5}")
 _PUTTY = pattern(rb"Private-Lines: \d{1,3}")
 _RUN = pattern(rb"(?:[A-Za-z0-9+/=]++|\\/)++")
 # The letter of an escaped line break is no part of the line.
+_ANY_RUN = pattern(rb"\\[nrt]|(?P<run>(?:[A-Za-z0-9+/=]++|\\/)++)")
 _NEXT_RUN = pattern(rb"\\[nrt]|(?P<stop>---|\*\*\*|Private-)|(?P<run>(?:[A-Za-z0-9+/=]|\\/){1,%d})" % KEY_LINE)
 _LINE_END = pattern(rb"""[\\"', +]{0,5}?(?:[\r\n]|\\[rn])|["'<]|\\"| ?---| =| Private-""")
 _BARE_KEY = pattern(rb"(?s)openssh-key-v1|-----BEGIN [A-Z ]*PRIVATE|0(?:\x82..|\x81.|.)\x02\x01[\x00\x01][\x02\x040]")
 
 
-def after_begin(scan: Scan, at: int) -> None:
+def at_boundary(scan: Scan, at: int) -> None:
     dashes = _DASHES.match(scan.data, at)
     if dashes and _BEGIN.search(scan.data, max(at - 40, 0), at):
         _mask_body(scan, dashes.end(), _FIRST_GAP)
+    elif end := _END.search(scan.data, max(at - 46, 0), at):
+        _mask_back_from(scan, end.start())
 
 
 def after_putty_header(scan: Scan, at: int) -> None:
@@ -54,13 +58,35 @@ def _mask_body(scan: Scan, position: int, gap: int) -> None:
             scan.spans.append((start, end))
             return
         scan.walked.add(end)
-        # A diff's plus sign makes the line one longer than the usual widths.
-        scan.spans.append((start + (data[start] == 43 and end - start in (65, 71, 77)), end))
+        _mask_line(scan, start, end)
         if not has_capitals(data[end - KEY_LINE : end]):
             return
         position, gap = end, _GAP
     if position > first:
         _mask_short_lines(scan, position, has_body=True)
+
+
+def _mask_back_from(scan: Scan, end: int) -> None:
+    """The lines that lead up to an END line, since `tail` or a read from an offset shows no BEGIN."""
+    data = scan.data
+    floor = data.rfind(b"---", 0, end) + 1
+    floor = max(floor, data.rfind(b"***", floor, end) + 1)
+    shape = data[floor:end].translate(BASE64_SHAPES)
+    first, gap = len(shape), 2 * _GAP + KEY_LINE  # the last line may be short
+    while (line := shape.rfind(b"a" * KEY_LINE, max(0, first - gap - KEY_LINE), first)) >= 0:
+        if not has_capitals(data[floor + line : floor + line + KEY_LINE]):
+            break
+        first, gap = shape.rfind(b" ", 0, line) + 1, _GAP
+    lines = [run for run in _ANY_RUN.finditer(data, floor + first, end) if len(run["run"] or b"") >= KEY_LINE]
+    for run in lines:
+        _mask_line(scan, *run.span())
+    if lines:
+        _mask_short_lines(scan, lines[-1].end(), has_body=True)
+
+
+def _mask_line(scan: Scan, start: int, end: int) -> None:
+    # A diff's plus sign makes the line one longer than the usual widths.
+    scan.spans.append((start + (scan.data[start] == 43 and end - start in (65, 71, 77)), end))
 
 
 def _next_line(data: bytes, position: int, gap: int) -> re.Match[bytes] | None:

@@ -6,9 +6,9 @@ JUDGED = 100
 BEFORE = 288
 # The most that a rule reads past a byte to decide whether that byte is secret.
 AFTER = 128
-# No rule masks what lies before its trigger, so triggers are only looked for this far past a range.
+# Triggers are looked for this far past a range. Only a private key's END line masks what lies before it.
 LONGEST_TRIGGER = 32
-# How far back `mask_range` follows what may be one secret: 16 KB, and what leads up to it.
+# How far `mask_range` follows what may be one secret: 16 KB, and what leads up to it.
 LONGEST = 17 * 1024
 # Every line of a private key's body but the last has this many characters or more.
 KEY_LINE = 40
@@ -27,7 +27,7 @@ def shape_table(members: bytes) -> bytes:
     return bytes(table)
 
 
-_BASE64 = shape_table(DIGITS + LOWER + UPPER + b"+/=\\")
+BASE64_SHAPES = shape_table(DIGITS + LOWER + UPPER + b"+/=\\")
 _KEY_LINE_SHAPE = b" " + b"a" * KEY_LINE
 
 
@@ -47,9 +47,13 @@ def may_continue(before: bytes) -> bool:
     # A long value has no space, and a list of cookies has them only after semicolons.
     if 10 not in last and 34 not in last and last.count(32, 1) == last.count(b"; ") and last.isascii():
         return True
-    shape = b" " + before.translate(_BASE64)
+    return has_key_line(before)
+
+
+def has_key_line(data: bytes) -> bool:
+    shape = b" " + data.translate(BASE64_SHAPES)
     start = len(shape)
     while (start := shape.rfind(_KEY_LINE_SHAPE, 0, start)) >= 0:
-        if has_capitals(before[start : start + len(shape[start + 1 :].partition(b" ")[0])]):
+        if has_capitals(data[start : start + len(shape[start + 1 :].partition(b" ")[0])]):
             return True
     return False

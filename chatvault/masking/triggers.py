@@ -60,7 +60,7 @@ _RULES = {
     b"kl": ("commands", "after_client"),  # mysql
     b"kli": ("commands", "after_client"),  # redis-cli
     b"kri": ("private_keys", "after_putty_header"),  # Private-Lines
-    b"PEM": ("private_keys", "after_begin"),
+    b"PEM": ("private_keys", "at_boundary"),
     b"run": ("tokens", "at_prefix"),
 }
 _loaded: dict[bytes, Callable[[Scan, int], None]] = {}

@@ -62,6 +62,7 @@ def masked_conversation(found: Conversation) -> Conversation:
         local_title=found.local_title and mask_text(found.local_title),
         summary=mask_text(found.summary),
         ending=found.ending and replace(found.ending, text=mask_text(found.ending.text)),
+        changed_files=tuple(map(mask_text, found.changed_files)),
     )
 
 

@@ -2,11 +2,16 @@
 
 import re
 from collections.abc import Container, Iterator
+from typing import Any
+
+from chatvault.masking import mask_text
+from chatvault.masking.context import first_exposed, may_name_secret, named, needs_name
 
 TITLE_CHARS = 80
 SUMMARY_CHARS = 200
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_WORD = re.compile(r"\S+")
 _CURSOR_MOVE = re.compile(r"\x1b\[[0-9;]*[A-Hf]")
 _ANSI_ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][0-9A-B]|[78=>M])")
 
@@ -24,17 +29,25 @@ def strip_ansi(text: str) -> str:
 def opening(text: str, limit: int) -> str:
     """The start of a text, on one line of at most `limit` characters."""
     text = text.lstrip()
-    window = limit * 20
-    line = " ".join(text[:window].replace("\0", " ").split())
-    if len(line) <= limit and len(text) <= window:
+    head = text[: limit * 20].replace("\0", " ")
+    line = " ".join(head.split())
+    if len(line) > limit or len(text) > len(head):
+        space = line.rfind(" ", limit // 4, limit)
+        line = line[: space if space > 0 else limit - 1] + "…"
+    if line == head or (masked := mask_text(head)) is head:
         return line
-    # Cutting between words also keeps a secret whole or out, and only a whole one can be recognised and masked.
-    space = line.rfind(" ", limit // 4, limit)
-    return line[: space if space > 0 else limit - 1] + "…"
+    # It is masked on its own later, so it ends before a secret that takes a line break or the rest to recognise.
+    due = " ".join(masked[word.start() : word.end()] for word in _WORD.finditer(head))
+    while (exposed := first_exposed(mask_text(line).removesuffix("…"), due)) >= 0:
+        line = line[:exposed].rstrip() + "…"
+    return line
 
 
 def values_in(value: object, skipped_keys: Container[str] = ()) -> list[str]:
-    """Every string and number in decoded JSON, in order and at any depth."""
+    """Every string and number in decoded JSON, in order and at any depth.
+
+    A secret that only its field's name gives away comes with that name, or it could not be masked.
+    """
     found: list[str] = []
     # A stack rather than recursion, since a file decides how deep it goes.
     pending: list[Iterator[object]] = [iter((value,))]
@@ -44,8 +57,9 @@ def values_in(value: object, skipped_keys: Container[str] = ()) -> list[str]:
                 if item:
                     found.append(item)
             elif isinstance(item, dict):
-                kept = [item[key] for key in item if key not in skipped_keys] if skipped_keys else item.values()
-                pending.append(iter(kept))
+                kept = {key: item[key] for key in item if key not in skipped_keys} if skipped_keys else item
+                is_telling = "value" in kept or any(map(may_name_secret, kept))
+                pending.append(_named_where_needed(kept) if is_telling else iter(kept.values()))
                 break
             elif isinstance(item, list):
                 pending.append(iter(item))
@@ -55,3 +69,10 @@ def values_in(value: object, skipped_keys: Container[str] = ()) -> list[str]:
         else:
             pending.pop()
     return found
+
+
+def _named_where_needed(fields: dict[str, Any]) -> Iterator[object]:
+    for key, value in fields.items():
+        name = fields.get("name", fields.get("key")) if key == "value" else key
+        is_needed = isinstance(name, str) and type(value) in (str, int) and needs_name(name, str(value))
+        yield named(str(name), str(value)) if is_needed else value

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from chatvault.errors import VaultError
 from chatvault.masking import mask_text
+from chatvault.masking.context import mask_named, needs_name
 from chatvault.sources.corpus.document import Document
 from chatvault.store.drafts import Draft
 from chatvault.store.matching import match_messages
@@ -21,30 +22,37 @@ _NO_TEXTS = ("id", "dataBase64")
 
 def masked_fields(fields: Fields) -> Fields:
     """In every text, since an import keeps fields that chatvault does not know."""
-    masked: Fields = _with_texts(fields, mask_text)
+    masked: Fields = _with_texts(fields, _masked_field)
     return masked
 
 
 def unmasked_fields(given: Fields, stored: Fields) -> Fields:
-    """Undoes `masked_fields` for each text that is otherwise unchanged."""
-    originals: defaultdict[str, deque[str]] = defaultdict(deque)
+    """Undoes `masked_fields` for each text that is otherwise unchanged, and still in a field of the same name."""
+    originals: defaultdict[tuple[str, str], deque[str]] = defaultdict(deque)
 
-    def remember(text: str) -> str:
-        if (shown := mask_text(text)) != text:
-            originals[shown].append(text)
+    def remember(name: str, text: str) -> str:
+        if (shown := _masked_field(name, text)) != text:
+            originals[name, shown].append(text)
         return text
 
+    def recall(name: str, text: str) -> str:
+        return found.popleft() if (found := originals.get((name, text))) else text
+
     _with_texts(stored, remember)
-    unmasked: Fields = _with_texts(given, lambda text: originals[text].popleft() if originals.get(text) else text)
+    unmasked: Fields = _with_texts(given, recall)
     return unmasked
 
 
-def _with_texts(value: Any, change: Callable[[str], str]) -> Any:
+def _masked_field(name: str, text: str) -> str:
+    return mask_named(name, text) if needs_name(name, text) else mask_text(text)
+
+
+def _with_texts(value: Any, change: Callable[[str, str], str], name: str = "") -> Any:
     if isinstance(value, dict):
-        return {name: inner if name in _NO_TEXTS else _with_texts(inner, change) for name, inner in value.items()}
+        return {key: inner if key in _NO_TEXTS else _with_texts(inner, change, key) for key, inner in value.items()}
     if isinstance(value, list):
-        return [_with_texts(item, change) for item in value]
-    return change(value) if type(value) is str else value
+        return [_with_texts(item, change, name) for item in value]
+    return change(name, value) if type(value) is str else value
 
 
 def with_secrets(draft: Draft, stored: Document) -> Draft:

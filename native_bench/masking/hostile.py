@@ -32,6 +32,7 @@ TEXTS = {
     "cookies that hold headers": Hostile(b"a=cookie:b=c1; ", b"Cookie: "),
     "headers in one cookie": Hostile(b"cookie:a="),
     "BEGIN lines": Hostile(b"-----BEGIN PRIVATE KEY-----\n"),
+    "END lines": Hostile(_LINE + b"\n-----END PRIVATE KEY-----\n"),
     "a key without end": Hostile(_LINE + b"\n", b"-----BEGIN PRIVATE KEY-----\n"),
     "keys that start on each line": Hostile(b"MIIEvQIBADANBgkqhkiG9w0BAQEFAASC" + _LINE + b"\n"),
     "keys that start in one line": Hostile(b"MIIEvQIBADANBgkqhkiG9w0BAQEFAASC" + _LINE + b"+"),

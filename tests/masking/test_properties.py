@@ -83,6 +83,7 @@ def long_secrets():
     lines = [secret[start : start + 64] for start in range(0, len(secret), 64)]
     return {
         "key": b"-----BEGIN PRIVATE KEY-----\n" + b"\n".join(lines) + b"\n-----END PRIVATE KEY-----",
+        "end of a key": b"\n".join(lines) + b"\n-----END PRIVATE KEY-----",
         "value": b'"access_token": "' + secret + b'"',
         "token": b"glc_" + secret,
         "cookies": b"Cookie: " + b"; ".join(b"c=" + line for line in lines),

@@ -64,3 +64,22 @@ def test_a_harmless_text_loads_no_rule():
     modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     loaded = {name.rpartition(".")[2] for name in modules if name.startswith("chatvault.masking.")}
     assert loaded == {"prefixes", "reach", "triggers"}
+
+
+def test_the_end_of_a_private_key_is_masked_without_its_beginning():
+    keys = [case.data for case in CASES if case.secrets[3:] and b"END" in case.data[case.secrets[-1][1] :]]
+    starts = [find_secrets(key)[1][0] for key in keys]
+    assert len(keys) > 30
+    assert [mask_bytes(key[start:]) for key, start in zip(keys, starts, strict=True)] == [
+        mask_bytes(key)[start:] for key, start in zip(keys, starts, strict=True)
+    ]
+
+
+@pytest.mark.parametrize("gutter", ["    12→", "    12\t", "conf/app.yml:12:", "+"])
+def test_line_numbers_and_diff_signs_hide_no_secret(gutter):
+    def printed(text):
+        return "\n".join(gutter + line for line in text.split("\n"))
+
+    texts = [case.data.decode() for case in CASES if case.secrets]
+    pairs = [(printed(mask_text(text)), mask_text(printed(text))) for text in texts]
+    assert [got for due, got in pairs if any(a == "*" != b for a, b in zip(due, got, strict=True))] == []

@@ -214,3 +214,78 @@ def test_importing_a_masked_export_keeps_the_secrets(imported, tmp_path):
     assert chatvault("import", str(tmp_path / "out")).returncode == 0
     stored = json.loads(path.read_text())
     assert (stored["title"], texts_in(stored)) == (URL, [ENV, "Use " + URL])
+
+
+def test_k3_an_import_s_summary_masks_titles(tmp_path):
+    chat = chatgpt("c1", "hello", title=URL)
+    chat["create_time"] = chat["update_time"] = None
+    for node in chat["mapping"].values():
+        (node.get("message") or {}).pop("create_time", None)
+    (export := tmp_path / "export.json").write_text(json.dumps([chat, {"title": GITHUB}]))
+    for flags in ((), ("--json",)):
+        printed = chatvault("import", str(export), *flags).stdout
+        assert ("ghp_****" in printed, leaks(printed)) == (True, [])
+
+
+def everything_shown(vault):
+    calls = [("get_conversation", {"id": ID}), ("find_tool_patterns", {}), ("list_recent_sessions", {})]
+    calls += [("extract_compact_summary", {"session_id": ID}), ("list_recent", {}), ("conversation_inventory", {})]
+    calls += [("search_conversations", {"query": "why"})]
+    return json.dumps([getattr(vault, tool)(**arguments) for tool, arguments in calls])
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"host": "db", "password": PASSWORD},
+        {"password": f'a"{PASSWORD}'},
+        {"env": {"SESSION_SECRET": SETTING}},
+        {"headers": {"X-Api-Key": SETTING}},
+        {"headers": {"Cookie": f"session={SETTING}"}},
+        {"fields": [{"name": "Password", "type": "textbox", "value": PASSWORD}]},
+        {"args": ["login", "--password", PASSWORD]},
+    ],
+    ids=range(7),
+)
+def test_k3_a_secret_that_only_its_argument_s_name_gives_away(home, vault, arguments):
+    write_log(home, "s1", user("why"), tool_use("mcp__db__connect", arguments)[0])
+    assert leaks(everything_shown(vault)) == []
+
+
+def test_other_arguments_stay_without_their_names(home, vault):
+    write_log(home, "s1", tool_use("press", {"key": "Enter", "max_tokens": 40, "password": "$PW", "token": GITHUB}))
+    assert vault.get_conversation(ID)["messages"][0]["text"] == "press\nEnter\n40\n$PW\nghp_" + "*" * 36
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["db:\n  password: wintergarden\n  port: 1", f"token: >-\n  {SETTING}\n", "\n".join(PRIVATE_KEY.split("\n")[40:])],
+    ids=["bare word", "folded", "end of a key"],
+)
+def test_k3_a_title_or_an_ending_does_not_show_what_its_message_masks(home, vault, text):
+    todo = {"todos": [{"content": text, "status": "pending"}]}
+    write_log(home, "s1", user(f"why\n{text}"), tool_use("TodoWrite", todo), assistant(text))
+    shown = everything_shown(vault)
+    assert ("wintergarden" in shown, leaks(shown)) == (False, [])
+
+
+def test_k3_the_names_of_changed_files_are_masked(home, vault):
+    write_log(home, "s1", user("why"), tool_use("Write", {"file_path": f"/code/app/{GITHUB}.txt", "content": "x"}))
+    assert leaks(everything_shown(vault)) == []
+
+
+def test_k3_a_field_of_an_import_is_masked_by_its_name_and_comes_back(tmp_path, corpus):
+    write_conversation(tmp_path / "in", "c1", "hello", settings={"api_key": SETTING})
+    assert chatvault("import", str(tmp_path / "in")).returncode == 0
+    assert chatvault("export", "--format", "json", "-o", str(tmp_path / "out")).returncode == 0
+    assert leaks(next((tmp_path / "out").iterdir()).read_text()) == []
+    assert chatvault("import", str(tmp_path / "out")).returncode == 0
+    assert json.loads(next(corpus.glob("*.json")).read_text())["settings"] == {"api_key": SETTING}
+
+
+def test_an_import_cannot_move_a_secret_to_where_it_would_show(imported, vault, tmp_path):
+    shown, _ = imported
+    moved = {"platform": shown["title"], "title": "Moved", "updatedAt": "2030-01-01T00:00:00Z"}
+    write_conversation(tmp_path / "in", shown["id"], *texts_in(shown), name="c1.json", **moved)
+    assert chatvault("import", str(tmp_path / "in")).returncode == 0
+    assert leaks(json.dumps(vault.get_conversation("c1"))) == []

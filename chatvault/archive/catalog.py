@@ -39,11 +39,15 @@ class Catalog(NamedTuple):
 
 
 def list_items(archive_dir: str, endings: tuple[str, ...] = (ITEM,)) -> Catalog:
-    catalog = Catalog([], {})
     try:
         files = [file for shelf in shelves_in(archive_dir) for ending in endings for file in shelf.files(ending)]
     except OSError as error:
         raise VaultError(f"{error.filename or archive_dir} cannot be read: {error.strerror or error}") from None
+    return catalog_of(files)
+
+
+def catalog_of(files: list[str]) -> Catalog:
+    catalog = Catalog([], {})
     for file in files:
         try:
             with opened_item(file) as item:
@@ -55,13 +59,13 @@ def list_items(archive_dir: str, endings: tuple[str, ...] = (ITEM,)) -> Catalog:
     return catalog
 
 
-def purge(settings: Settings, wanted: Callable[[Listed], bool]) -> Catalog:
+def purge(settings: Settings, wanted: Callable[[Listed], bool], patience: float = LOCK_TIMEOUT_SECONDS) -> Catalog:
     """Remove items for good, with their damaged copies and all drafts. Returns them, and what is still damaged."""
     settings.require_writable("removing from the archive")
     if not os.path.isdir(settings.archive_dir):
         return Catalog([], {})
     is_on(settings.archive_dir)  # which refuses an archive of a later version
-    with locked(settings.archive_dir, LOCK_TIMEOUT_SECONDS):
+    with locked(settings.archive_dir, patience):
         items, damaged = list_items(settings.archive_dir, (ITEM, SET_ASIDE))
         chosen = [*filter(wanted, items)]
         stems = {_stem(item.file) for item in chosen}

@@ -7,8 +7,9 @@ from typing import BinaryIO
 from xxhash import xxh3_64_intdigest
 
 from chatvault.archive.items import CHUNK_BYTES
-from chatvault.archive.manifest import Member
-from chatvault.archive.originals import Original
+from chatvault.archive.manifest import Manifest, Member
+from chatvault.archive.originals import Original, originals_of
+from chatvault.sources.base import Source
 
 # Of a larger log that has grown only the two ends are compared, or each turn would read all of it.
 _COMPARED_BYTES = 32 << 20
@@ -45,3 +46,12 @@ def change_of(member: Member, original: Original, beside_log: bool = False) -> C
         return Change.NONE
     with original.open() as file:
         return compare(member, file)
+
+
+def has_only_grown(source: Source, path: str, manifest: Manifest) -> bool:
+    originals = {os.fsencode(found.path): found for found in originals_of(source, path, manifest.conversation)}
+    members = [member for member in manifest.newest.members if member.role != "side" or not source.appends]
+    return not (manifest.decoded or manifest.lost) and all(
+        member.path in originals and change_of(member, originals[member.path]) is not Change.REWRITTEN
+        for member in members
+    )

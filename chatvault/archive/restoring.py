@@ -10,14 +10,17 @@ from chatvault.archive.catalog import Listed, list_items
 from chatvault.archive.comparing import Change, compare
 from chatvault.archive.items import Item, opened_item
 from chatvault.archive.manifest import Manifest, Member
+from chatvault.archive.roots import is_chosen, is_served
 from chatvault.archive.switch import is_on
 from chatvault.config import Settings
 from chatvault.errors import Unreadable, VaultError, quoted
 from chatvault.sources.chosen import Sources
+from chatvault.sources.formats import FORMATS
 from chatvault.store.files import make_folder, sync_folder
 from chatvault.store.forgotten import Gate
 
 Status = Literal["restored", "present", "grown"]
+_Roots = list[tuple[str, str]]
 
 
 class Placed(NamedTuple):
@@ -43,7 +46,8 @@ class _Step(NamedTuple):
 def restore(settings: Settings, given: str, to: str | None = None, generation: int | None = None) -> Restored:
     """A conversation with its subagents. Nothing is written if any file is in the way, or any byte is damaged."""
     settings.require_writable("restore")
-    chosen, *subagents = _family(settings, given)
+    roots = Sources(settings).roots()
+    chosen, *subagents = _family(settings, given, roots)
     manifest, count = chosen.manifest, len(chosen.manifest.generations)
     if not manifest.newest.members:
         raise VaultError(
@@ -53,8 +57,8 @@ def restore(settings: Settings, given: str, to: str | None = None, generation: i
     if generation is not None and not 1 <= generation <= count:
         raise VaultError(f"--generation: expected 1 to {count}, got {generation}")
     number = _fullest(manifest) if generation is None else generation - 1
-    steps = [*_steps(chosen, number, to)]
-    steps += [step for item in subagents for step in _steps(item, _fullest(item.manifest), to)]
+    steps = [*_steps(chosen, number, to, roots)]
+    steps += [step for item in subagents for step in _steps(item, _fullest(item.manifest), to, roots)]
     # The main file goes last, so that neither the agent nor a sweep meets it without the others.
     steps = sorted(
         {step.target: step for step in reversed(steps)}.values(), key=lambda step: step.member.role == "main"
@@ -84,13 +88,12 @@ def restore(settings: Settings, given: str, to: str | None = None, generation: i
     return Restored(chosen, number + 1, placed[::-1])
 
 
-def _family(settings: Settings, given: str) -> list[Listed]:
+def _family(settings: Settings, given: str, roots: _Roots) -> list[Listed]:
     """The item that an id, a bare session id or a unique prefix names; then those of its subagents."""
     on, names, barrier = is_on(settings.archive_dir), Sources(settings).names, Gate.of(settings).barrier()
     items, damaged = list_items(settings.archive_dir)
-    # Of several with one id, the last counts: a transcript beats bare prompts, then the later, then the longer.
-    items.sort(key=lambda it: (not it.conversation.prompts_only, it.conversation.updated_at, it.manifest.newest.size))
-    by_id = {it.conversation.id: it for it in items if it.source in names and not barrier.bars(it.conversation)}
+    items = [it for it in items if it.source in names and not barrier.bars(it.conversation)]
+    by_id = {it.conversation.id: it for it in sorted(items, key=lambda it: _rank(it, roots))}
     forms = {name: (name, name.partition(":")[2], name.rpartition("/")[2]) for name in by_id if given and given in name}
     found = [name for name in forms if given in forms[name]]
     found = found or [name for name in forms if any(form.startswith(given) for form in forms[name])]
@@ -108,6 +111,12 @@ def _family(settings: Settings, given: str) -> list[Listed]:
     return [by_id[found[0]], *below]
 
 
+def _rank(item: Listed, roots: _Roots) -> tuple[bool, bool, int, int]:
+    """Of several with one id, a transcript beats bare prompts, then one that is served, the later, and the longer."""
+    found, is_own = item.conversation, is_served(item.source, os.fsdecode(item.manifest.root), roots)
+    return not found.prompts_only, is_own, found.updated_at, item.manifest.newest.size
+
+
 def _fullest(manifest: Manifest) -> int:
     """The newest generation, unless that lacks messages; then the largest. An edited document is as it was last."""
     numbers = range(len(manifest.generations))
@@ -116,8 +125,18 @@ def _fullest(manifest: Manifest) -> int:
     return max(reversed(numbers), key=lambda number: manifest.generations[number].size)
 
 
-def _steps(item: Listed, number: int, to: str | None) -> Iterator[_Step]:
-    root = os.path.join(os.fsdecode(item.manifest.root), "")
+def _new_root(item: Listed, roots: _Roots) -> str | None:
+    """Where the agent's folder is now, if it has moved. In the old place, the agent would not find the file."""
+    root = os.fsdecode(item.manifest.root)
+    if is_chosen(item.source, root, roots) or os.path.exists(root):
+        return None
+    if len(usual := FORMATS[item.source].roots()) != 1:
+        raise VaultError(f"{item.conversation.id} came from {root}, which is gone. Choose a folder with --to DIR.")
+    return usual[0]
+
+
+def _steps(item: Listed, number: int, to: str | None, roots: _Roots) -> Iterator[_Step]:
+    root, to = os.path.join(os.fsdecode(item.manifest.root), ""), to or _new_root(item, roots)
     for member in item.manifest.generations[number].members:
         target = os.path.normpath(os.fsdecode(member.path))
         if to is not None:

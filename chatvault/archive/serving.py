@@ -7,15 +7,13 @@ from typing import BinaryIO
 
 from msgspec import msgpack
 
-from chatvault.archive.comparing import Change, change_of
+from chatvault.archive.comparing import has_only_grown
 from chatvault.archive.items import Damaged, Item
 from chatvault.archive.losses import Reading, all_of, lost_between, read_whole, with_lost
-from chatvault.archive.manifest import Manifest
-from chatvault.archive.originals import originals_of
 from chatvault.archive.replay import Replay
 from chatvault.errors import Unreadable
 from chatvault.model import Problem
-from chatvault.sources.base import FROM_THE_START, Piece, Resume, Source
+from chatvault.sources.base import FROM_THE_START, Piece, Resume
 from chatvault.sources.formats import source_at
 
 _ADVICE = "`chatvault verify` says more"
@@ -59,7 +57,7 @@ def _beside_original(replay: Replay) -> Reading:
     manifest, nothing = replay.manifest, Reading(None, [], [])
     source, path, now = source_at(manifest.source, os.fsdecode(manifest.root)), os.fsdecode(manifest.path), nothing
     with suppress(OSError, Unreadable):
-        if not manifest.lost and _has_only_grown(source, path, manifest):
+        if has_only_grown(source, path, manifest):
             return nothing
         with source.open(path) as file:
             now = read_whole(source.read(file, path, None))
@@ -68,12 +66,3 @@ def _beside_original(replay: Replay) -> Reading:
         return before
     lost = lost_between(before, now)
     return with_lost(now, lost) if lost else nothing
-
-
-def _has_only_grown(source: Source, path: str, manifest: Manifest) -> bool:
-    originals = {os.fsencode(found.path): found for found in originals_of(source, path, manifest.conversation)}
-    members = [member for member in manifest.newest.members if member.role != "side" or not source.appends]
-    return not manifest.decoded and all(
-        member.path in originals and change_of(member, originals[member.path]) is not Change.REWRITTEN
-        for member in members
-    )

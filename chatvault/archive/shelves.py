@@ -20,6 +20,7 @@ from chatvault.errors import VaultError
 from chatvault.sources.formats import FORMATS
 
 ITEM, SET_ASIDE, DRAFT = ".item", ".damaged", ".tmp"
+SET_ASIDE_ADVICE = "it was damaged, and its source has been archived anew. Delete it, unless it held more than that"
 _SHELF = re.compile(r"([a-z-]+)(?:\.[0-9a-f]{16})?")
 _RECEIPT = struct.Struct("<16sQ?")
 _SPARE_RECEIPTS = 1000
@@ -60,8 +61,16 @@ class Shelf:
         return sorted(os.path.join(self.folder, name) for name in _names_in(self.folder) if name.endswith(ending))
 
     @cached_property
+    def _listing(self) -> list[str]:
+        return [name for name in _names_in(self.folder) if name[0] != "."]
+
+    @cached_property
     def names(self) -> set[str]:
-        return {name[: -len(ITEM)] for name in _names_in(self.folder) if name.endswith(ITEM) and name[0] != "."}
+        return {name[: -len(ITEM)] for name in self._listing if name.endswith(ITEM)}
+
+    @property
+    def set_aside(self) -> list[str]:
+        return sorted(os.path.join(self.folder, name) for name in self._listing if name.endswith(SET_ASIDE))
 
     @cached_property
     def receipts(self) -> dict[str, tuple[int, bool]]:

@@ -9,7 +9,7 @@ from chatvault.archive.comparing import Change, compare
 from chatvault.archive.items import Item, opened_item
 from chatvault.archive.losses import read_whole
 from chatvault.archive.manifest import Manifest
-from chatvault.archive.shelves import ITEM, SET_ASIDE, shelves_in
+from chatvault.archive.shelves import ITEM, SET_ASIDE_ADVICE, shelves_in
 from chatvault.archive.switch import NewerArchive, is_on, state_file
 from chatvault.config import Settings
 from chatvault.errors import Unreadable, VaultError
@@ -63,8 +63,7 @@ def _items_in(archive_dir: str, damage: list[Damage]) -> list[str]:
     for shelf in shelves_in(archive_dir):
         try:
             files += shelf.files(ITEM)
-            reason = "it was damaged, and its source has been archived anew. Delete it, unless it held more than that"
-            damage += [Damage(file, reason) for file in shelf.files(SET_ASIDE)]
+            damage += [Damage(file, SET_ASIDE_ADVICE) for file in shelf.set_aside]
         except OSError as error:
             damage.append(Damage(shelf.folder, _cause(error)))
     return files

@@ -10,8 +10,8 @@ from msgspec import msgpack, structs
 from xxhash import xxh3_64_intdigest
 
 from chatvault import disk
-from chatvault.archive.comparing import Change, change_of, changed_ns
-from chatvault.archive.items import CHUNK_BYTES, MAX_DELTA_BYTES, Damaged, Item, Writer
+from chatvault.archive.comparing import Change, change_of, changed_ns, has_only_grown
+from chatvault.archive.items import CHUNK_BYTES, MAX_DELTA_BYTES, Damaged, Item, Writer, opened_item
 from chatvault.archive.losses import all_of, lost_between, read_whole, with_images
 from chatvault.archive.manifest import Decoded, Generation, Manifest, Member
 from chatvault.archive.originals import Original, is_kept_decoded, originals_of
@@ -45,7 +45,7 @@ class Unsteady(Exception):
 
 def update(task: Task, file: str) -> Written:
     """Raises `Unsteady`, `Unreadable` or `OSError`, and then leaves the item as it was."""
-    if task.moved_from and not os.path.exists(file):
+    if task.moved_from and not _holds_more(task, file):
         with suppress(Damaged, _NoItem):
             return _Update(task, file).after(task.moved_from)._replace(replaces=task.moved_from)
     try:
@@ -56,6 +56,18 @@ def update(task: Task, file: str) -> Written:
     except _NoItem:
         pass
     return _Update(task, file).first()
+
+
+def _holds_more(task: Task, file: str) -> bool:
+    """Whether an item has what its source lacks. A hook may have archived a moved file as a new one."""
+    try:
+        with opened_item(file) as item:
+            manifest = item.manifest
+    except FileNotFoundError:
+        return False
+    except Damaged:
+        return True
+    return len(manifest.generations) > 1 or not has_only_grown(task.source, task.path, manifest)
 
 
 class _NoItem(Exception):

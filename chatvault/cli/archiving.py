@@ -93,6 +93,7 @@ def _run_archive(options: argparse.Namespace) -> int:
 
 def _status(settings: Settings) -> Json:
     from chatvault.archive.catalog import list_items
+    from chatvault.archive.roots import is_served
     from chatvault.sources.chosen import Sources
 
     on, sources = is_on(settings.archive_dir), Sources(settings)
@@ -103,6 +104,10 @@ def _status(settings: Settings) -> Json:
     notes = [f"{plural(len(damaged), 'file')} cannot be read. `chatvault verify` names them."] if damaged else []
     if unread := sorted({item.source for item in items}.difference(sources.names)):
         notes.append(f"What the archive has of {', '.join(unread)} is not served while the settings switch that off.")
+    roots = sources.roots()
+    for source, root in sorted({(item.source, os.fsdecode(item.manifest.root)) for item in chosen}):
+        if not is_served(source, root, roots):
+            notes.append(f"What came from {encodable(root)} is not served until `chatvault sources add` names it.")
     if on and sources.names[1:] == []:
         notes.append("No agent's history is read with these settings, and the corpus is never archived.")
     if on and settings.read_only:

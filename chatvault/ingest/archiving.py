@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from chatvault.archive.shelves import Busy, Shelf, name_of, shelf_name, shelves_in
+from chatvault.archive.roots import is_served
+from chatvault.archive.shelves import SET_ASIDE_ADVICE, Busy, Shelf, name_of, shelf_name, shelves_in
 from chatvault.archive.source import BESIDE
 from chatvault.archive.switch import NewerArchive, is_on, state_file
 from chatvault.config import Settings
@@ -21,7 +22,8 @@ from chatvault.ingest.stamps import is_young
 from chatvault.ingest.titles import with_title
 from chatvault.sources.base import ArchiveFailure, Source
 from chatvault.sources.chosen import Sources
-from chatvault.sources.formats import ARCHIVE, CORPUS, FORMATS
+from chatvault.sources.formats import ARCHIVE, CORPUS
+from chatvault.store.forgotten import EXCLUDED, Gate
 
 if TYPE_CHECKING:
     from chatvault.archive.writing import Task
@@ -67,10 +69,14 @@ class Comparison:
             if has_lost:
                 self._lacking.add(shelf.file(name))
         if survey.asked is None:
-            chosen = {shelf_name(*root) for root in self._sources.roots()}
+            roots = self._sources.roots()
+            chosen = {shelf_name(*root) for root in roots}
             for shelf in (self._shelf(found.name) for found in shelves_in(self._folder)):
-                if shelf.source in self._sources.names and (shelf.name in chosen or _is_homeless(shelf)):
+                if shelf.source not in self._sources.names:
+                    continue
+                if shelf.name in chosen or is_served(shelf.source, _root_of(shelf), roots):
                     self._gone.update(map(shelf.file, shelf.names - listed))
+                    survey.failures.update(dict.fromkeys(shelf.set_aside, SET_ASIDE_ADVICE))
 
     def _shelf(self, name: str) -> Shelf:
         return self._shelves.setdefault(name, Shelf(self._folder, name))
@@ -96,6 +102,32 @@ class Comparison:
                 self._survey.failures[path] = error.strerror or str(error)
         return files
 
+    def purge_forgotten(self, table: Table, indexed: Survey) -> None:
+        """Items that a forgetting missed, since the archive was unmounted then or has come from a backup."""
+        settings = self._sources.settings
+        held = table[Column.PATH_KEY][table.flagged(Flag.HELD_BACK) & (table[Column.ID_KEY] != EXCLUDED)]
+        if not held.size or settings.read_only or self._folder in self._survey.failures:
+            return
+        files = (indexed.files[place] for place in np.isin(indexed.path_keys, held).nonzero()[0].tolist())
+        suspects, barrier = [*filter(None, map(self._item_of, files))], Gate().barrier()
+        if not suspects or barrier.forgotten.unfinished:
+            return
+        from chatvault.archive.catalog import catalog_of, purge
+
+        try:
+            if any(barrier.bars(item.conversation) for item in catalog_of(suspects).items):
+                purge(settings, lambda item: barrier.bars(item.conversation), _PATIENCE_SECONDS)
+        except Busy:
+            pass
+        except VaultError as error:
+            self._survey.failures[state_file(self._folder)] = ArchiveFailure(error)
+
+    def _item_of(self, file: File) -> str | None:
+        if file.source.name == ARCHIVE:
+            return os.fsdecode(file.path).removesuffix(BESIDE)
+        shelf, name = self._shelf(shelf_name(file.source.name, file.source.root)), name_of(file.path)
+        return shelf.file(name) if name in shelf.names else None
+
     def tasks(self, state: State) -> list["Task"]:
         """The files that are indexed but not archived. The index knows whose they are, and what is forgotten."""
         if not self.is_archiving or not self._stale:
@@ -115,11 +147,11 @@ class Comparison:
         pairs = zip(places[due].tolist(), rows[due].tolist(), strict=True)
         # Files of like size go together, or each batch would wait for its largest.
         for place, row in sorted(pairs, key=lambda pair: -self._survey.files[pair[0]].stat.st_size):
-            entry, (shelf, name) = with_title(table.entry(row), None), self._stale[place]
+            entry, (shelf, _) = with_title(table.entry(row), None), self._stale[place]
             assert entry.conversation
             is_settled = not is_young(self._survey.files[place].stat, self._survey.started_ns)
             stamp = entry.stamp if is_settled and entry.serial not in state.unsettled else 0
-            may_have_moved = name not in shelf.names and table[Column.ID_KEY].item(row) in movable
+            may_have_moved = table[Column.ID_KEY].item(row) in movable
             moved_from = next(_earlier_homes(table, entry, shelf, self._gone), None) if may_have_moved else None
             source = self._survey.files[place].source
             tasks.append(Task(source, os.fsdecode(entry.path), entry.conversation, stamp, moved_from))
@@ -177,18 +209,16 @@ def _earlier_homes(table: Table, entry: Entry, shelf: Shelf, gone: Container[str
             yield file
 
 
-_roots: dict[str, bytes] = {}  # by shelf
+_roots: dict[str, str] = {}  # by shelf
 
 
-def _is_homeless(shelf: Shelf) -> bool:
-    """Whether a shelf's root is gone. One that exists but is not chosen, such as another profile, stays unread."""
-    if FORMATS[shelf.source].project_file:
-        return True
+def _root_of(shelf: Shelf) -> str:
+    """Empty if no item can tell."""
     if shelf.folder not in _roots:
         from chatvault.archive.items import opened_item
 
         for name in shelf.names:
             with suppress(OSError, Unreadable), opened_item(shelf.file(name)) as item:
-                _roots[shelf.folder] = item.manifest.root
+                _roots[shelf.folder] = os.fsdecode(item.manifest.root)
                 break
-    return not os.path.exists(_roots.get(shelf.folder, b""))
+    return _roots.get(shelf.folder, "")

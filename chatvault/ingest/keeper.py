@@ -70,8 +70,10 @@ class Keeper:
     ) -> None:
         """A request waits for a sweep until `patience` seconds after its start; with None, until it is done."""
         self.sources, self.gate = sources, Gate.of(sources.settings)
-        # Processes that exclude different projects would undo each other's work in one folder.
+        # Processes that differ in excluded projects or archive would undo each other's work in one folder.
         places = [*sources.defaults, *(("excluded", folder) for folder in self.gate.excluded)]
+        if sources.settings.archive_dir != os.path.join(home_folder(), "archive"):
+            places.append(("archive", sources.settings.archive_dir))
         identity = msgspec.msgpack.encode([(name, os.fsencode(root)) for name, root in places])
         self.cache = Cache(cache_dir, identity) if cache_dir else None
         self.finish_forgetting: Callable[[Keeper], None] | None = None  # tried while an entry is unfinished

@@ -63,7 +63,10 @@ class Updater:
         with ledger.mutex:
             ledger.check()
             served = comparison.served(ledger.state.snapshot.table if comparison.is_archiving else None)
-        self._index(survey.including(served))
+        self._index(indexed := survey.including(served))
+        with ledger.mutex:
+            ledger.check()
+            comparison.purge_forgotten(ledger.state.snapshot.table, indexed)
         if not comparison.is_archiving or self.stopped.is_set():
             return
         with ledger.mutex:

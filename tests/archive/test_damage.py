@@ -137,3 +137,16 @@ def test_verify_names_damage_in_the_corpus(corpus, run):
         1,
         ["bad.json", "memories.json"],
     )
+
+
+def test_an_item_that_was_set_aside_is_named_until_it_is_deleted(home, archive, vault):
+    log = write_log(home, "s1", user("walrus"))
+    vault.refresh()
+    (item,) = archive.glob("*/*.item")
+    item.write_bytes(item.read_bytes()[:-9])
+    write_log(home, log.stem, user("quokka"))
+    vault.refresh()
+    (aside,) = archive.glob("*/*.damaged")
+    assert aside.name in vault.search_conversations("walrus")["notes"][0]
+    aside.unlink()
+    assert "notes" not in vault.list_conversations()

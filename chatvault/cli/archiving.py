@@ -64,7 +64,7 @@ def turn_on(settings: Settings) -> None:
     indexing, archiving = ProgressBar(), ProgressBar("Archiving")
     was_on = is_on(settings.archive_dir)
     # Read-only, so that archiving is left to the second step, which has a bar of its own and waits its turn.
-    only_index = msgspec.structs.replace(settings, read_only=True)
+    only_index = msgspec.structs.replace(settings, read_only=True, opensearch_url=None)
     service = Service(only_index, one_shot=True, auto_refresh=False, on_progress=indexing.update)
     try:
         if not was_on:

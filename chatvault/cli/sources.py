@@ -116,7 +116,8 @@ def _tally(settings: Settings) -> _Tally:
     from chatvault.tools import health
 
     bar = ProgressBar()
-    service = Service(settings, one_shot=True, auto_refresh=False, on_progress=bar.update)
+    local = msgspec.structs.replace(settings, opensearch_url=None)
+    service = Service(local, one_shot=True, auto_refresh=False, on_progress=bar.update)
     try:
         service.run("corpus_status", {})  # indexes, and mends a damaged cache
         standing = service.keeper.standing(refresh=False)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from hashlib import sha256
 
 from chatvault.imports.reading import Reader
-from chatvault.imports.values import Json, first
+from chatvault.imports.values import Json
 from chatvault.sources.corpus.document import decode_document
 from chatvault.sources.formats import CORPUS, FORMATS
 from chatvault.store.importing import OWN_FORMAT, Arrival, with_read_messages
@@ -20,7 +20,7 @@ class Corpus(Reader):
         for problem in document.problems:
             self.warn(problem.reason.replace("; the file's modification time is used", ""))
         opener = [document.title, *(message.text for message in document.messages[:1])]
-        key = document.id if first(record, "id") else f"import:{sha256(repr(opener).encode()).hexdigest()[:24]}"
+        key = document.id or f"import:{sha256(repr(opener).encode()).hexdigest()[:24]}"
         # Under its own id, a transcript's copy would hide the transcript or be hidden by it.
         if key.partition(":")[0] in FORMATS.keys() - {CORPUS}:
             key = f"copy:{key}"

@@ -266,6 +266,10 @@ def test_no_damage_to_an_exported_corpus_file_trips_its_importer(corpus, project
             import_into_empty_corpus(path, corpus)
 
 
+def test_a_corpus_file_whose_id_is_no_text_is_imported_once(corpus, tmp_path):
+    assert import_into_empty_corpus(write_conversation(tmp_path, ["a"], "hello", name="a.json"), corpus).added == 1
+
+
 def test_a_damaged_zip_is_imported_whole_or_its_damage_is_named(corpus, tmp_path):
     chats = {f"conversations-00{n}.json": [chatgpt(word, word, "Yes.")] for n, word in enumerate(WORDS)}
     whole = (path := write_zip(tmp_path / "export.zip", chats)).read_bytes()

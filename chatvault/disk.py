@@ -39,6 +39,10 @@ def remove_folder(path: str) -> None:
     shutil.rmtree(path)
 
 
+def remove_empty_folder(path: str) -> None:
+    os.rmdir(path)
+
+
 def create(path: str) -> FileIO:
     """A new, empty file that is private to the user, open for `write`."""
     return FileIO(path, "x", opener=lambda name, flags: os.open(name, flags, 0o600))

@@ -20,7 +20,17 @@ import pytest
 from chatvault import disk
 from chatvault.errors import VaultError
 
-CALLS = ("create", "write", "sync", "truncate", "rename", "remove", "make_folder", "remove_folder")
+CALLS = (
+    "create",
+    "write",
+    "sync",
+    "truncate",
+    "rename",
+    "remove",
+    "make_folder",
+    "remove_folder",
+    "remove_empty_folder",
+)
 _NEEDING_ROOM = ("create", "write", "make_folder")
 _MIXES = int(os.environ.get("FAULT_MIXES", "1"))
 

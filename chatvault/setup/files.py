@@ -30,6 +30,10 @@ class Foreign(Exception):
     """What stands in the place of our part is the user's own work. The message says what it is."""
 
 
+class _Overtaken(Exception):
+    """The file is no longer the one that the change was planned for."""
+
+
 class Part(ABC):
     """What chatvault adds to one file. Methods raise `ValueError` for a text that they cannot use, or `Foreign`."""
 
@@ -91,14 +95,9 @@ def apply(part: Part, remove: bool = False) -> Change:
             if not change.is_needed:
                 return change
             _back_up(part.path, change.before)
-            if _is_being_written(part.path) or _read(part.path) != change.before:
-                continue
-            if change.after is None:
-                _remove(part.path)
-            else:
-                make_folder(os.path.dirname(os.path.realpath(part.path)))
-                write_file(part.path, change.after)
-            return change
+            with suppress(_Overtaken):
+                _write(part.path, change)
+                return change
         raise ValueError("another program keeps changing the file")
 
 
@@ -115,6 +114,19 @@ def explained(path: str) -> Iterator[None]:
         raise VaultError(f"{path}: {error.strerror or error}") from None
     except ValueError as error:
         raise VaultError(f"{path}: {error}") from None
+
+
+def _write(path: str, change: Change) -> None:
+    def check() -> None:
+        if _is_being_written(path) or _read(path) != change.before:
+            raise _Overtaken
+
+    if change.after is None:
+        check()
+        _remove(path)
+    else:
+        make_folder(os.path.dirname(os.path.realpath(path)))
+        write_file(path, change.after, check)
 
 
 def _read(path: str) -> bytes | None:
@@ -205,9 +217,7 @@ def _remove(path: str) -> None:
     if mark := next((backup for backup in _backups(path) if backup.endswith(_ABSENT)), None):
         with suppress(OSError, ValueError):
             for folder in folders[: int(_read(mark) or 0)]:
-                if os.listdir(folder):
-                    break
-                disk.remove_folder(folder)
+                disk.remove_empty_folder(folder)
 
 
 def _folders_above(path: str) -> list[str]:

@@ -6,7 +6,7 @@ import re
 import stat
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from chatvault import disk
@@ -19,8 +19,11 @@ _RENAME_PAUSES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0) if sys.platform == "win3
 _TEMPORARY = re.compile(r"\.chatvault-[0-9a-f]{16}\.tmp")
 
 
-def write_file(path: str, data: bytes) -> None:
-    """A replaced file keeps its mode, a link keeps pointing at it, and a new file is private."""
+def write_file(path: str, data: bytes, last_check: Callable[[], None] = lambda: None) -> None:
+    """A replaced file keeps its mode, a link keeps pointing at it, and a new file is private.
+
+    `last_check` runs once the slow part is done, and keeps the old file by raising.
+    """
     target = os.path.realpath(path)
     folder = os.path.dirname(target)
     temporary = os.path.join(folder, f".chatvault-{os.urandom(8).hex()}.tmp")
@@ -31,6 +34,7 @@ def write_file(path: str, data: bytes) -> None:
                 with suppress(FileNotFoundError):
                     _copy_mode(target, temporary)
                 disk.sync(file.fileno())
+            last_check()
             _replace(temporary, target)
         except BaseException:
             with suppress(OSError):

@@ -9,6 +9,7 @@ import tomllib
 import pytest
 from histories import user, write_log
 
+from chatvault import disk
 from chatvault.archive.switch import is_on
 from chatvault.setup import files, jsonc
 from chatvault.setup.clients import CLIENTS
@@ -353,3 +354,18 @@ def test_removal_leaves_a_rule_to_which_the_user_added_a_line(home, setup):
     path.write_text(text := path.read_text() + "Write in French.\n")
     setup("--remove", "--project", home)
     assert path.read_text() == text
+
+
+def test_what_a_client_writes_while_the_new_file_is_synced_is_kept(put, setup, monkeypatch):
+    path, create = put(CURSOR, '{"n": 1}'), disk.create
+
+    def racing(name):
+        if os.path.dirname(name) == str(path.parent):
+            monkeypatch.setattr(disk, "create", create)
+            path.write_text('{"n": 2}')
+        return create(name)
+
+    monkeypatch.setattr(disk, "create", racing)
+    assert setup().code == 0
+    assert (json.loads(path.read_text())["n"], bool(entry(path))) == (2, True)
+    assert os.listdir(path.parent) == [path.name]

@@ -198,3 +198,19 @@ def test_doctor_says_when_claude_code_runs_no_hooks(home, put, setup, run):
     setup("--hooks")
     (home / ".claude.json").unlink()
     assert "switched off by disableAllHooks" in run("doctor", "--read-only").out
+
+
+def test_s6_a_brief_that_returns_in_the_next_log_is_not_found_and_keeps_nothing_forgotten(home, run):
+    write_log(home, "old", user("fix the quokka pool"), assistant("Fixed."))
+    text = start(cwd="/code/app")
+    assert "quokka" in text
+    printed = {"type": "attachment", "attachment": {"type": "hook_success", "content": text.strip(), "stdout": text}}
+    write_log(home, "new", printed, user("something else"))
+    write_log(home, "older-client", user(f"<session-start-hook>{text}</session-start-hook>"), user("other work"))
+
+    def found():
+        return [it["id"] for it in json.loads(run("search_conversations", '{"query": "quokka"}').out)["results"]]
+
+    assert found() == ["claude-code:old"]
+    assert run("forget", "--yes", "claude-code:old").code == 0
+    assert found() == []

@@ -94,6 +94,13 @@ def split_reminders(output: str) -> tuple[str, str]:
     return rest, "\n\n".join(inner for _, inner in before + after if inner)
 
 
+def without_brief(context: str) -> str:
+    """The brief of our own hook only quotes other sessions, and would keep them findable once they are forgotten."""
+    before, opened, rest = context.partition("<chatvault-brief>\n")
+    _, closed, after = rest.rpartition("\n</chatvault-brief>")
+    return (before + after).strip() if opened and closed else context
+
+
 def attachment_text(attachment: Attachment) -> str:
     """Empty for listings of skills and tools, and the other boilerplate that every session repeats."""
     if attachment.type not in _KEPT_ATTACHMENTS and not attachment.type.startswith("hook_"):

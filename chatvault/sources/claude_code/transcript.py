@@ -14,6 +14,7 @@ from chatvault.sources.claude_code.injected import (
     split_reminders,
     split_user_text,
     system_text,
+    without_brief,
 )
 from chatvault.sources.claude_code.layout import Place
 from chatvault.sources.claude_code.records import Block, ImageSource, Record, images_in
@@ -194,7 +195,7 @@ class Transcript:
             self.state.fork_points.append(message.origin)
 
     def _add_context(self, text: str) -> None:
-        if text:
+        if text := without_brief(text):
             self._append(Message("system", text, Kind.CONTEXT))
 
     def _add_call(self, block: Block) -> None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from chatvault.model import Image, Message
+from chatvault.opensearch.access import PAGE
 from chatvault.opensearch.client import Json, Unavailable
 from chatvault.opensearch.mapping import Type
 from chatvault.opensearch.queries import all_of, any_of, between, term
@@ -15,7 +16,8 @@ from chatvault.opensearch.shelf import Shelf
 from chatvault.search.screen import StoredMessage, masked_message
 
 _FIRST_PAGE = 8  # documents; most readers stop early
-_LARGEST_PAGE = 512
+_FULL_PAGE = 80
+_PAGE_BYTES = 6 << 20  # later pages go by the size of the documents so far
 _ROWS_PER_SEARCH = 32  # a query may have 1,024 clauses
 
 
@@ -55,7 +57,7 @@ def blocks_of(shelf: Shelf, wanted: Mapping[int, Json]) -> list[Block]:
     for start in range(0, len(rows), _ROWS_PER_SEARCH):
         some = rows[start : start + _ROWS_PER_SEARCH]
         query = any_of(*(all_of(term("key", shelf.seen[row].key), wanted[row]) for row in some))
-        found += _blocks(shelf, some, query, _LARGEST_PAGE)
+        found += _blocks(shelf, some, query, _FULL_PAGE)
     return found
 
 
@@ -98,7 +100,8 @@ def _hits(shelf: Shelf, rows: Iterable[int], query: Json, size: int) -> Iterator
         yield from (hits := reply["hits"]["hits"])
         if len(hits) < size:
             return
-        search["search_after"], size = hits[-1]["sort"], min(4 * size, _LARGEST_PAGE)
+        affordable = size * _PAGE_BYTES // sum(len(hit["_source"]["body"]) for hit in hits)
+        search["search_after"], size = hits[-1]["sort"], max(1, min(4 * size, affordable, PAGE))
 
 
 def _incomplete() -> Unavailable:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from chatvault.errors import VaultError
 from chatvault.model import Conversation, Kind, Message
-from chatvault.opensearch import documents, loading, shelf, view
+from chatvault.opensearch import documents, loading, mapping, shelf, view
 from chatvault.opensearch.client import Client, Unavailable
 from chatvault.opensearch.records import Progress
 from chatvault.service import Service
@@ -169,10 +169,12 @@ def test_an_expired_scan_is_an_error(team_settings):
 def test_a_missing_shard_shows_in_notes(team_settings):
     with closing(Service(team_settings)) as service:
         client, index = service.cluster.client, f"{team_settings.opensearch_index}-v1"
-        client.request("PUT", f"/{index}/_settings", {"routing.allocation.enable": "none"})
-        node = client.request("GET", f"/{index}/_search_shards")["shards"][0][0]["node"]
-        cancel = {"cancel": {"index": index, "shard": 0, "node": node, "allow_primary": True}}
-        client.request("POST", "/_cluster/reroute", {"commands": [cancel]})
+        made = client.request("GET", f"/{index}")[index]
+        client.request("DELETE", f"/{index}")
+        # The one node may take only one of the two shards.
+        made["settings"] = mapping._SETTINGS | {"routing.allocation.total_shards_per_node": 1}
+        client.request("PUT", f"/{index}", made, wait_for_active_shards=0)
+        client.request("GET", f"/_cluster/health/{index}", wait_for_active_shards=1)
         replies = [
             call(service, "alice", tool, {"query": "kiwi"} if "search" in tool else {})
             for tool in ("search_conversations", "list_recent", "conversation_inventory", "find_tool_patterns")

@@ -43,6 +43,8 @@ def define(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--json", action="store_true", help="print the listed or changed memories as JSON")
     parser.set_defaults(run=_run)
+    # Before Python 3.13, an option between the action and the ids would leave those unparsed.
+    parser.parse_args = parser.parse_intermixed_args  # type: ignore[method-assign]
 
 
 def _run(options: argparse.Namespace) -> None:

@@ -23,7 +23,7 @@ def test_a_memory_is_listed_as_text_enabled_edited_and_deleted(memory, corpus, c
     assert capsys.readouterr().out.startswith(
         f"{memory.id[:8]}  disabled  {memory.created_at[:10]}\n    Prefers pytest\n    ffffffff  enabled\\x1b[2J\n"
     )
-    assert main(["memory", "enable", memory.id[:4], "--json"]) == 0
+    assert main(["memory", "enable", "--json", memory.id[:4]]) == 0
     assert json.loads(capsys.readouterr().out)["memories"][0]["enabled"] is True
     assert chatvault("memory", "edit", memory.id[:4], "-", input="Zürich\n").returncode == 0
     assert stored(corpus) == [("Zürich", True)]

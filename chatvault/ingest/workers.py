@@ -135,3 +135,5 @@ def serve() -> None:
             _send(sys.stdout.buffer, build())
             del build
             gc.collect()
+    # The parent is gone. An orderly exit would abort, since the listener holds the lock of the input.
+    os._exit(0)

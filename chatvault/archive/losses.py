@@ -13,7 +13,7 @@ from xxhash import xxh3_64_intdigest
 from chatvault.archive.manifest import Decoded
 from chatvault.archive.replay import STORED, Replay
 from chatvault.errors import Unreadable
-from chatvault.fingerprints import EMPTY_CHAIN, close_chain, extend_chain
+from chatvault.fingerprints import EMPTY_CHAIN, TEXT_BITS, close_chain, extend_chain
 from chatvault.model import Conversation, Image, Message, Problem
 from chatvault.sources.base import Piece
 
@@ -140,7 +140,8 @@ def _identity(message: Message) -> object:
 
 
 def _continues(new: Message, old: Message) -> bool:
-    return new.role == old.role and new.text.startswith(old.text) and len(new.images) >= len(old.images)
+    is_same_record = (new.role, new.origin >> TEXT_BITS) == (old.role, old.origin >> TEXT_BITS)
+    return is_same_record and new.text.startswith(old.text) and len(new.images) >= len(old.images)
 
 
 def _other_places(taken: list[int], count: int) -> list[int]:

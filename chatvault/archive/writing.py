@@ -13,7 +13,7 @@ from chatvault import disk
 from chatvault.archive.comparing import Change, change_of, changed_ns, has_only_grown
 from chatvault.archive.items import CHUNK_BYTES, MAX_DELTA_BYTES, Damaged, Item, Writer, opened_item
 from chatvault.archive.losses import all_of, lost_between, read_whole, with_images
-from chatvault.archive.manifest import Decoded, Generation, Manifest, Member
+from chatvault.archive.manifest import Chunk, Decoded, Generation, Manifest, Member
 from chatvault.archive.originals import Original, is_kept_decoded, originals_of
 from chatvault.archive.replay import Replay
 from chatvault.archive.shelves import DRAFT, ITEM, SET_ASIDE, name_of
@@ -171,6 +171,8 @@ class _Update:
         manifest = structs.replace(
             old, conversation=self._task.conversation, generations=[*old.generations[:-1], newest]
         )
+        if changes and old.lost:
+            manifest.lost = _still_lost(item, Item(item.file, manifest), writer)
         manifest.loose += writer.end - item.end + max(pointer.length for pointer in item.pointers if pointer)
         writer.commit(manifest)
         return manifest
@@ -212,6 +214,17 @@ class _Update:
                 base, chunks = b"", [writer.add(data) for data in item.contents(member, number)]
             members.append(structs.replace(member, chunks=chunks, base=len(base)))
         return Generation(generation.modified_ns, members)
+
+
+def _still_lost(item: Item, grown: Item, writer: Writer) -> list[Chunk]:
+    """A log that was cut may get its old lines back, as from a backup."""
+    replay = Replay(item)
+    lost = lost_between(all_of(replay), read_whole(Replay(grown).pieces()))
+    if lost is None:
+        return []
+    if lost.places == item.decoded(item.manifest.lost).places:
+        return item.manifest.lost
+    return writer.add_decoded(with_images(lost, partial(replay.image_bytes, "")))
 
 
 def _repack(item: Item, writer: Writer) -> None:

@@ -7,7 +7,7 @@ from chatvault.imports.reading import Reader
 from chatvault.imports.values import Json
 from chatvault.sources.corpus.document import decode_document
 from chatvault.sources.formats import CORPUS, FORMATS
-from chatvault.store.importing import OWN_FORMAT, Arrival, with_read_messages
+from chatvault.store.importing import COPY_PREFIX, OWN_FORMAT, Arrival, with_read_messages
 from chatvault.store.json_text import to_json
 
 
@@ -23,6 +23,6 @@ class Corpus(Reader):
         key = document.id or f"import:{sha256(repr(opener).encode()).hexdigest()[:24]}"
         # Under its own id, a transcript's copy would hide the transcript or be hidden by it.
         if key.partition(":")[0] in FORMATS.keys() - {CORPUS}:
-            key = f"copy:{key}"
+            key = COPY_PREFIX + key
         fields = with_read_messages(record, document) | {"id": key, "title": document.title}
         yield Arrival(OWN_FORMAT, fields, document.updated_at or None)

@@ -24,6 +24,7 @@ from chatvault.store.weaving import Fields, interleave, share_a_message, weave
 from chatvault.times import now_ms, to_iso
 
 OWN_FORMAT = "chatvault"
+COPY_PREFIX = "copy:"  # before the id of a transcript that was exported and imported
 _KEPT_DIGESTS = 20
 # A waiting save polls the lock every 10 ms, so it is sure to get it in such a pause.
 _PAUSE_SECONDS = 0.025
@@ -96,8 +97,9 @@ class Importer:
             value if isinstance(value := arrival.fields.get(name), str) else None for name in ("project", "parentId")
         )
         updated_at = arrival.updated_at or now_ms()
-        found = Conversation(arrival.fields["id"], "", "", updated_at, "", project=project, parent_id=parent)
-        return self._gate.barrier().bars(found)
+        ids, barrier = (arrival.fields["id"], arrival.fields["id"].removeprefix(COPY_PREFIX)), self._gate.barrier()
+        found = (Conversation(name, "", "", updated_at, "", project=project, parent_id=parent) for name in ids)
+        return any(map(barrier.bars, found))
 
     def _stored(self, conversation_id: str, used: list[str]) -> _Stored | None:
         try:

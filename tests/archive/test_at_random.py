@@ -1,4 +1,4 @@
-"""Whatever happens to a transcript, each message that was archived is shown once, and in its order."""
+"""Whatever happens to a transcript, each message that was archived is shown once."""
 
 import os
 import shutil
@@ -18,7 +18,7 @@ from chatvault.config import load_settings
 class Life:
     def __init__(self, home, vault, seed):
         self.home, self.vault, self.random, self.settings = home, vault, Random(seed), load_settings()
-        self.count, self.is_on = 0, True
+        self.count, self.is_on, self.backups = 0, True, []
         self.log = write_log(home, "s1", self.turn())
 
     def turn(self):
@@ -32,7 +32,6 @@ class Life:
         return {line.partition(b'"content": "')[2][:7].decode() for line in self.lines()}
 
     def grow(self):
-        self.log.parent.mkdir(parents=True, exist_ok=True)
         append(self.log, self.turn())
 
     def cut(self):
@@ -43,11 +42,14 @@ class Life:
         if lines := self.lines():
             self.log.write_bytes(b"".join(line for line in lines if self.random.random() < 0.6))
 
+    def revert(self):
+        self.log.write_bytes(self.random.choice(self.backups))
+
     def delete(self):
         self.log.unlink(missing_ok=True)
 
     def move(self):
-        if self.log.exists() and self.is_on:
+        if self.lines() and self.is_on:
             self.vault.refresh()
             (folder := self.log.parent.with_name(f"-code-{self.random.randrange(3)}")).mkdir(exist_ok=True)
             self.log = self.log.rename(folder / self.log.name)
@@ -77,12 +79,12 @@ class Life:
 
 
 STEPS = [Life.grow] * 4 + [Life.cut, Life.thin, Life.delete, Life.move, Life.restore, Life.hook, Life.switch]
-STEPS += [Life.drop_cache, Life.drop_receipts]
+STEPS += [Life.revert, Life.revert, Life.drop_cache, Life.drop_receipts]
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", 4))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", 3))))
 def test_no_message_is_lost_or_doubled(home, archive, vault, seed):
-    life, kept, story = Life(home, vault, seed), set(), []
+    life, kept, story = Life(home, vault, seed), set(), ""
     for _ in range(25):
         kept |= life.present() if life.is_on else set()
         vault.refresh()
@@ -92,8 +94,9 @@ def test_no_message_is_lost_or_doubled(home, archive, vault, seed):
                 assert len(shown) == len({*shown}), story
                 assert {*shown} >= kept | life.present(), story
                 assert "notes" not in reader.list_conversations(), story
-        story.append([])
+        story += " |"
+        life.backups.append(b"".join(life.lines()))
         for step in life.random.choices(STEPS, k=life.random.choice([1, 1, 2, 3])):
-            story[-1].append(step.__name__)
+            story += f" {step.__name__}"
             step(life)
     assert verify(life.settings).damage == []

@@ -361,3 +361,23 @@ def test_ten_processes_archive_one_growing_log(home, archive, run):
     original = log.read_bytes()
     log.unlink()
     assert (run("verify")[0], run("restore", "s1")[0], log.read_bytes()) == (0, 0, original)
+
+
+@pytest.mark.parametrize("returned", [2, 3])
+def test_what_a_cut_log_gets_back_is_not_doubled(home, archive, vault, returned):
+    records = [user("walrus"), user("quokka"), user([{"type": "text", "text": "otter"}, picture(b"png!")])]
+    for count in (3, 1, returned):
+        log = write_log(home, "s1", records[:count])
+        assert texts(vault, "s1") == ["walrus", "quokka", "otter"]
+    assert ("archived" in vault.get_conversation("s1")) == (returned < 3)
+    log.unlink()
+    assert texts(vault, "s1") == ["walrus", "quokka", "otter"]
+    assert vault.get_conversation_image("s1", 2, 0)["dataBase64"] == encoded(b"png!")
+
+
+def test_a_dropped_prompt_is_not_taken_for_the_start_of_another(home, archive, vault):
+    first = user("hello")
+    for prompt in ("fix", "fixtures are slow"):
+        write_log(home, "s1", first, user(prompt))
+        vault.refresh()
+    assert texts(vault, "s1") == ["hello", "fix", "fixtures are slow"]

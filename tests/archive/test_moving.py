@@ -95,3 +95,11 @@ def test_k4_an_archive_that_was_away_during_a_forget_is_cleaned_on_its_return(ho
     assert files_with("walrus", home)
     run("index")
     assert (files_with("walrus", home), len([*archive.glob("*/*.item")])) == ([], 1)
+
+
+def test_k4_the_export_of_a_forgotten_transcript_is_not_imported(home, tmp_path, vault, run):
+    write_log(home, "s1", user("walrus"))
+    run("export", "--format", "json", "-o", tmp_path / "out")
+    run("forget", "--yes", "s1")
+    assert "Left out 1 conversation" in run("import", tmp_path / "out")[1]
+    assert found(vault, "walrus") == []

@@ -64,6 +64,10 @@ def token_start(data: bytes, run: int) -> int:
     head = data[run : run + 3]
     if head in _BY_HEAD:
         return run if prefix_at(data, run) else -1
+    if head[:1].isdigit() and data[max(run - 1, 0) : run] in b"\n":
+        # `grep -n` puts a number and a dash before each line of context.
+        number, dash, _ = data[run : run + 7].partition(b"-")
+        return run + len(number) + 1 if dash and number.isdigit() and prefix_at(data, run + len(number) + 1) else -1
     # A diff's sign, or Markdown's emphasis. After a mask, it is the middle of a run that has been judged.
     is_signed = head and head[0] in b"-_" and prefix_at(data, run + 1) and not data.endswith(b"*", 0, run)
     return run + 1 if is_signed else -1

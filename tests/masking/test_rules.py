@@ -83,3 +83,7 @@ def test_line_numbers_and_diff_signs_hide_no_secret(gutter):
     texts = [case.data.decode() for case in CASES if case.secrets]
     pairs = [(printed(mask_text(text)), mask_text(printed(text))) for text in texts]
     assert [got for due, got in pairs if any(a == "*" != b for a, b in zip(due, got, strict=True))] == []
+
+
+def test_a_token_on_a_line_of_grep_s_context_is_masked():
+    assert mask_text(f"11:token\n12-ghp_{RANDOM}\n") == f"11:token\n12-ghp_{'*' * len(RANDOM)}\n"

@@ -35,7 +35,11 @@ def call_of(tool, number=1, /, **arguments):
 
 class Reply:
     def __init__(self, response):
-        self.status, self.headers, self.text = response.status, response.headers, response.read().decode()
+        self.status, self.headers, self.data = response.status, response.headers, response.read()
+
+    @property
+    def text(self):
+        return self.data.decode()
 
     @property
     def json(self):

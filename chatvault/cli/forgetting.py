@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 
+from chatvault.cli.pushing import ask_token
 from chatvault.cli.rendering import local_time, plural
 from chatvault.cli.running import settings_of
 from chatvault.cli.terminal import ProgressBar, one_line, safe, styled, warn
@@ -14,9 +15,11 @@ from chatvault.forgetting import removing
 from chatvault.forgetting.choosing import Choice, Chooser
 from chatvault.forgetting.preview import Listed, Preview, preview
 from chatvault.ingest.keeper import Keeper
+from chatvault.model import Conversation
 from chatvault.sources.chosen import Sources
 from chatvault.store.forget_list import remove_entry
-from chatvault.store.forgotten import Gate
+from chatvault.store.forgotten import VERSION, Barrier, ForgetList, Gate
+from chatvault.team.recalling import Recall
 from chatvault.times import to_iso
 from chatvault.tools.periods import Filtered
 
@@ -51,26 +54,38 @@ def _run(options: argparse.Namespace) -> int:
         return 0
     bar = ProgressBar()
     keeper = Keeper(Sources(settings), settings.cache_dir, on_progress=bar.update)
+    recall = Recall(ask_token)
     try:
-        return _forget(keeper, options, bar)
+        _obey_on_servers(recall, keeper.gate)  # what an earlier forget left
+        code = _forget(keeper, recall, options, bar)
+    except VaultError as error:
+        raise type(error)("\n".join([str(error), *_obey_on_servers(recall, keeper.gate)])) from None
     finally:
         bar.close()
         keeper.close(finish_merging=False)
+    if failures := _obey_on_servers(recall, keeper.gate):
+        raise VaultError("\n".join(failures))
+    return code
 
 
-def _forget(keeper: Keeper, options: argparse.Namespace, bar: ProgressBar) -> int:
+def _forget(keeper: Keeper, recall: Recall, options: argparse.Namespace, bar: ProgressBar) -> int:
     failures = []
     if removing.unfinished(keeper) and not (failures := removing.finish(keeper)):
         print("Finished an earlier forget, which was cut off.")
     heals = keeper.heals
+    copies = {url: [copy.conversation for copy in own] for url, own in recall.copies().items()}
+    for note in recall.notes:
+        warn(f"note: {note}")
+    elsewhere = [found for own in copies.values() for found in own]
     try:
-        choice, seen, notes = _look(keeper, options)
+        choice, seen, notes = _look(keeper, options, elsewhere)
     except CacheDamaged:
         keeper.heal(heals)
-        choice, seen, notes = _look(keeper, options)
+        choice, seen, notes = _look(keeper, options, elsewhere)
     bar.close()
     if choice:
         _show_preview(choice, seen)
+        _show_copies(choice, seen, copies)
     sys.stdout.flush()
     for note in notes:
         warn(f"note: {note}")
@@ -91,9 +106,25 @@ def _forget(keeper: Keeper, options: argparse.Namespace, bar: ProgressBar) -> in
     return 0
 
 
-def _look(keeper: Keeper, options: argparse.Namespace) -> tuple[Choice, Preview, list[str]]:
+def _obey_on_servers(recall: Recall, gate: Gate) -> list[str]:
+    """Returns what is left undone."""
+    failures = list(recall.problems)
+    for remote, removed, error, owed in recall.obey(gate):
+        if removed:
+            print(f"Deleted {plural(removed, 'conversation')} from {remote.url}.", flush=True)
+        if owed:
+            failures.append(
+                f"{remote.url} still has {plural(owed, 'forgotten conversation')}: {error} The next push or forget "
+                f"tries again. If that server is gone for good, delete {remote.folder}."
+            )
+    return failures
+
+
+def _look(
+    keeper: Keeper, options: argparse.Namespace, elsewhere: list[Conversation]
+) -> tuple[Choice, Preview, list[str]]:
     before = None if options.before is None else _start_of(options.before)
-    chooser = Chooser(keeper)
+    chooser = Chooser(keeper, elsewhere)
     if before is not None:
         choice = chooser.before(before)
     else:
@@ -119,7 +150,7 @@ def _show_preview(choice: Choice, seen: Preview) -> None:
     ids = {listed.id for listed in seen.conversations}
     sessions = [listed for listed in seen.conversations if listed.parent_id not in ids]
     subagents = len(ids) - len(sessions)
-    heading = f"To forget: {plural(len(sessions), 'conversation')}"
+    heading = f"To forget{'' if sessions else ' on this machine'}: {plural(len(sessions), 'conversation')}"
     _section(heading + (f", with {plural(subagents, 'subagent')}" if subagents else ""), _lines(sessions), _SHOWN)
     if choice.folders:
         _section(
@@ -145,6 +176,19 @@ def _show_preview(choice: Choice, seen: Preview) -> None:
     if seen.summarisers:
         heading = "These hold a one-line summary of it, which leaves the index but stays in their archived bytes"
         _section(heading, _lines(seen.summarisers))
+
+
+def _show_copies(choice: Choice, seen: Preview, copies: dict[str, list[Conversation]]) -> None:
+    barrier, here = Barrier(ForgetList(VERSION, [choice.as_entry()])), {listed.id for listed in seen.conversations}
+    for url, held in copies.items():
+        if going := list(filter(barrier.bars, held)):
+            lines = [
+                " · ".join(filter(None, (own.id, own.title[:_TITLE_CHARS], local_time(to_iso(own.updated_at)))))
+                for own in going
+                if own.id not in here
+            ]
+            heading = f"Deleted for good: {plural(len(going), 'copy', 'copies')} on {url}"
+            _section(heading + (", of which this machine does not have" if lines else "."), lines, _SHOWN)
 
 
 def _section(heading: str, lines: Sequence[str] = (), shown: int = _SHOWN_OTHERS) -> None:

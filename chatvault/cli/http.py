@@ -14,6 +14,7 @@ from chatvault.errors import UsageError
 if TYPE_CHECKING:
     from socket import socket
 
+    from chatvault.server.guard import Routes
     from chatvault.server.logs import Log
     from chatvault.server.tokens import Identify
 
@@ -41,6 +42,9 @@ def _serve(options: argparse.Namespace) -> NoReturn:
     from chatvault.server import hosting, tokens
 
     settings = settings_of(options)
+    is_team = settings.opensearch_url is not None
+    if is_team and options.no_token:
+        raise UsageError("--no-token is refused: a team's vault tells people apart by their personal tokens.")
     with hosting.listen(options.host, options.port) as listener:
         if ":" not in options.host:  # an IPv6 address needs no permission
             settings = replace(settings, allowed_hosts=(*settings.allowed_hosts, options.host))
@@ -50,15 +54,26 @@ def _serve(options: argparse.Namespace) -> NoReturn:
         from chatvault.web.routes import page_routes
 
         def name_token(log: "Log") -> None:
-            if not options.no_token and not settings.token:
+            if is_team and settings.token:
+                log.event("token", "warning", advice="CHATVAULT_TOKEN is ignored: only personal tokens are taken.")
+            elif not (is_team or options.no_token or settings.token):
                 log.event("token", file=tokens.token_file())
 
-        hosting.serve(settings, listener, identify, [streamable_routes, sse_routes, page_routes()], on_ready=name_token)
+        parts: list[Routes | hosting.Part] = [streamable_routes, sse_routes, page_routes()]
+        if is_team:
+            from chatvault.server.team import push_routes
+
+            parts.append(push_routes())
+        hosting.serve(settings, listener, identify, parts, on_ready=name_token)
 
 
 def _identify(settings: Settings) -> "Identify":
     from chatvault.server import tokens
 
+    if settings.opensearch_url is not None:
+        from chatvault.server.team import people_of
+
+        return people_of(settings)
     return tokens.holder_of(tokens.server_token(settings))
 
 

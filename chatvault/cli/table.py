@@ -38,6 +38,8 @@ COMMANDS = {
     "web": Command("cli.web.define", "search and read in a browser"),
     "serve": Command("cli.http.define_serve", "serve MCP over HTTP"),
     "sse": Command("cli.http.define_sse", "serve the recorder's old SSE clients"),
+    "push": Command("cli.pushing.define", "send chosen projects to a team's server"),
+    "token": Command("cli.tokens.define", "create, list or revoke the personal tokens of a team's server"),
     "tools": Command("cli.serving.define_tools", "describe the MCP tools and their arguments"),
     "mcp": Command("cli.serving.define_mcp", "serve MCP on stdio (the default)"),
     "stdio": Command("cli.serving.define_mcp", "the same as mcp"),

@@ -2,7 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import compress
 
 import numpy as np
 from msgspec import Struct
@@ -42,12 +44,37 @@ class Choice(Struct):
         return Forgetting(0, self.at, sorted(map(hashed, self.ids)), projects, records)
 
 
+class _WiderView(View):
+    """Also finds the conversations that only a team's server has. Their rows follow the table's."""
+
+    def __init__(self, snapshot: Snapshot, elsewhere: Iterable[Conversation]) -> None:
+        super().__init__(snapshot)
+        table = snapshot.table
+        here = set(compress(table.texts("id"), (table.visible | table.documents).tolist()))
+        self.absent = dict(enumerate({own.id: own for own in elsewhere if own.id not in here}.values(), len(table)))
+        self._rows = {own.id: row for row, own in self.absent.items()}
+        self._children = defaultdict(list)
+        for own in self.absent.values():
+            self._children[own.parent_id].append(own.id)
+
+    def ids(self) -> list[str]:
+        return [*super().ids(), *self._rows]
+
+    def subagents(self, conversation_id: str) -> list[str]:
+        return super().subagents(conversation_id) + self._children.get(conversation_id, [])
+
+    def find(self, conversation_id: str) -> int | None:
+        return self._rows.get(conversation_id) if conversation_id in self._rows else super().find(conversation_id)
+
+
 class Chooser:
-    def __init__(self, keeper: Keeper) -> None:
+    def __init__(self, keeper: Keeper, elsewhere: Sequence[Conversation] = ()) -> None:
+        """`elsewhere` is what teams' servers have, which can be chosen even if its source is gone."""
         self._at = now_ms()  # before the sweep, so that whatever began earlier is seen
         standing = keeper.standing()
         self.snapshot, self._table = standing.snapshot, standing.snapshot.table
-        self._view, self._keeper = View(self.snapshot), keeper
+        self._view, self._keeper = _WiderView(self.snapshot, elsewhere), keeper
+        self._elsewhere = elsewhere
         self._bare_summaries = self._table.flagged(Flag.TITLES_OTHERS) & ~self._table.flagged(Flag.LISTED)
         self._barrier = keeper.gate.barrier()
         self.notes = standing_notes(standing, self._view)
@@ -69,7 +96,10 @@ class Chooser:
         shown = self._table.visible | self._table.documents | self._bare_summaries
         # A subagent ends before its session does, and stays as long as that.
         is_part = np.isin(self._table[Column.PARENT_KEY], self._table[Column.ID_KEY][shown])
-        return self._with_kin((shown & ~is_part & (self._table[Column.UPDATED_AT] < time)).nonzero()[0].tolist())
+        rows = (shown & ~is_part & (self._table[Column.UPDATED_AT] < time)).nonzero()[0].tolist()
+        known = set(self._view.ids()) if self._view.absent else ()
+        rows += [row for row, own in self._view.absent.items() if own.updated_at < time and own.parent_id not in known]
+        return self._with_kin(rows)
 
     def project(self, given: str) -> Choice:
         """A folder, or a part of the path of one project."""
@@ -82,6 +112,8 @@ class Chooser:
         # A file of nothing but summaries names no project, but lies among its transcripts.
         homes = {os.path.dirname(entry.path) for entry in map(self._table.entry, rows) if entry.source == CLAUDE_CODE}
         bare = self._bare_summaries.nonzero()[0].tolist()
+        for row, own in self._view.absent.items():
+            rows += [row] if any(wanted & enclosing_folders(folder) for folder in _folders_of([own])) else []
         choice = self._with_kin(rows + [row for row in bare if os.path.dirname(self._table.entry(row).path) in homes])
         choice.folders = folders
         return choice
@@ -92,6 +124,7 @@ class Chooser:
 
     def _folders_meant(self, given: str) -> list[str]:
         known = {folder for both in set(self._table.texts("folder")) for folder in both.split("\n")} - {""}
+        known |= _folders_of(self._elsewhere)
         path = os.path.abspath(os.path.expanduser(given))
         spellings = list(dict.fromkeys([given] if given in known else [path, os.path.realpath(path)]))
         wanted = set(map(hashed_folder, spellings))
@@ -114,13 +147,18 @@ class Chooser:
 
     def _with_kin(self, rows: list[int]) -> Choice:
         table = self._table
-        chosen = self._descendants(table[Column.ID_KEY][rows])
+        absent = [self._view.absent[row].id for row in rows if row >= len(table)]
+        absent_keys = np.array([key_for(name.encode()) for name in absent], np.int64)
+        own_keys = table[Column.ID_KEY][[row for row in rows if row < len(table)]]
+        chosen = self._descendants(np.append(own_keys, absent_keys))
         sessions = [found for found in map(table.conversation, chosen.nonzero()[0].tolist()) if found.cwd]
         days = self._days_of([found for found in sessions if found.platform == CLAUDE_CODE and not found.prompts_only])
         chosen |= np.isin(table[Column.ID_KEY], np.array([key_for(day.encode()) for day in days], np.int64))
         records = self._summarised(chosen)
         rows = chosen.nonzero()[0].tolist()
-        ids = {table.texts("id")[row] for row in rows}
+        ids = {table.texts("id")[row] for row in rows}.union(absent)
+        while more := {own.id for own in self._elsewhere if own.parent_id in ids} - ids:
+            ids |= more
         return Choice(
             self._at, rows, sorted(ids.union(days)), sorted(set(days) - {own.id for own in sessions}), records
         )
@@ -128,7 +166,7 @@ class Chooser:
     def _descendants(self, id_keys: Array) -> Array:
         """Marks every file with one of these ids, and their subagents at any depth."""
         ids, parents = self._table[Column.ID_KEY], self._table[Column.PARENT_KEY]
-        chosen = np.isin(ids, id_keys)
+        chosen = np.isin(ids, id_keys) | np.isin(parents, id_keys)
         while (more := ~chosen & (np.isin(parents, ids[chosen]) | np.isin(ids, ids[chosen]))).any():
             chosen |= more
         return chosen
@@ -160,6 +198,10 @@ class Chooser:
         for row in resumable.nonzero()[0].tolist():
             named.update(record_keys(snapshot, snapshot.runs_of(row)[-1:])[-1:].tolist())
         return sorted(named - {0})
+
+
+def _folders_of(conversations: Iterable[Conversation]) -> set[str]:
+    return {folder for own in conversations for folder in (own.project, own.cwd) if folder}
 
 
 def message_runs(snapshot: Snapshot, marked_rows: Array) -> Array:

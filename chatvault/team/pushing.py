@@ -1,0 +1,191 @@
+"""One push: deletes what has to go, then changes who sees what, and then sends what the server lacks."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Collection
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from chatvault.errors import quoted
+from chatvault.index.snapshot import Snapshot
+from chatvault.model import Conversation
+from chatvault.opensearch.records import Visibility
+from chatvault.store.forgotten import Gate
+from chatvault.team.client import Rejected
+from chatvault.team.outgoing import Outgoing, masked
+from chatvault.team.planning import Chosen, chosen_in
+from chatvault.team.projects import Projects, is_within
+from chatvault.team.protocol import Copy, Part, Written
+from chatvault.team.remotes import Receipt, Remote
+from chatvault.team.sending import Sent, send
+from chatvault.team.visits import Visit, owed
+
+_THREADS = 4  # a write mostly waits for the cluster's disks
+_ACKNOWLEDGED = ("prompts_only", "visibility", "seal", "published", "staged")
+
+
+class Report(Struct):
+    """It is filled as the push goes, so it is true also of one that was cut off."""
+
+    sent: list[tuple[Chosen, Sent]] = []
+    unchanged: int = 0
+    removed: int = 0
+    shared: dict[Visibility, int] = {}
+    notes: list[str] = []
+    failures: list[str] = []
+
+
+class Orders(NamedTuple):
+    """Folders of which all that the server has is meant, whichever machine pushed it."""
+
+    withdrawn: Collection[str]
+    made_private: Collection[str]
+
+
+class _Forgotten(Exception):
+    """It was forgotten while it was being sent."""
+
+
+class Push:
+    def __init__(self, remote: Remote, visit: Visit | None, gate: Gate, report: Report, *, is_dry: bool) -> None:
+        """A dry one changes nothing anywhere. Without a visit, it goes by the receipts."""
+        self._remote, self._gate, self._report = remote, gate, report
+        self._visit = None if is_dry else visit
+        self._receipts, self._projects = remote.pushed.receipts, Projects(remote.choices.projects)
+        last_known = {name: own.copy for name, own in self._receipts.items() if own.copy.published or own.copy.staged}
+        self._copies = visit.copies if visit else last_known
+        self._counting, self._done = threading.Lock(), 0
+
+    def run(self, snapshot: Snapshot, orders: Orders, on_progress: Callable[[float], None]) -> None:
+        chosen = list(chosen_in(snapshot, self._projects, self._gate.barrier(), self._receipts))
+        self._remove(orders.withdrawn, {own.conversation.id for own in chosen})
+        try:
+            self._share(orders.made_private, chosen)
+            self._send_all(snapshot, [own for own in chosen if self._is_due(own)], on_progress)
+        finally:
+            if self._visit:
+                self._remote.save_receipts()
+        if self._visit:  # a forget could not, while this push held the lock
+            self._report.removed += self._visit.obey(self._gate)
+
+    def _remove(self, withdrawn: Collection[str], chosen: set[str]) -> None:
+        if self._visit:
+            self._report.removed += self._visit.obey(self._gate)
+        gone = self._copies_within(withdrawn)
+        if self._visit:
+            self._report.removed += self._visit.remove(sorted(gone - chosen))
+        else:
+            gone |= set(self._copies).intersection(owed(self._remote, self._gate.barrier().forgotten))
+            self._report.removed += len(gone - chosen)
+
+    def _copies_within(self, folders: Collection[str]) -> set[str]:
+        found = set[str]()
+        for name, copy in self._copies.items() if folders else ():
+            receipt = self._receipts.get(name) or Receipt(copy)
+            if any(is_within(folder, folders) for folder in (receipt.copy.project, receipt.copy.cwd, receipt.home)):
+                found.add(name)
+        return found | {name for name, copy in self._copies.items() if copy.parent_id in found}
+
+    def _share(self, made_private: Collection[str], chosen: list[Chosen]) -> None:
+        """Also of what was pushed from here, and whose source is gone."""
+        wanted: dict[str, Visibility] = dict.fromkeys(self._copies_within(made_private), "private")
+        for name, receipt in self._receipts.items():
+            above = self._receipts.get(receipt.copy.parent_id or "")
+            parent = above.copy.conversation if above else None
+            choice = self._projects.choice(receipt.copy.conversation, receipt.home, parent)
+            wanted |= {name: choice[1]} if choice else {}
+        changes: defaultdict[Visibility, list[str]] = defaultdict(list)
+        for name, visibility in (wanted | {own.conversation.id: own.visibility for own in chosen}).items():
+            if (copy := self._copies.get(name)) and copy.published and copy.visibility != visibility:
+                changes[visibility].append(name)
+        for visibility, ids in sorted(changes.items()):  # private first
+            if self._visit:
+                self._visit.client.share(ids, visibility)
+            for name in ids:
+                self._copies[name].visibility = visibility
+                if name in self._receipts:
+                    self._receipts[name].copy.visibility = visibility
+            self._report.shared[visibility] = len(ids)
+
+    def _is_due(self, chosen: Chosen) -> bool:
+        found = chosen.conversation
+        copy, receipt = self._copies.get(found.id), self._receipts.get(found.id)
+        if masked(found.id) != found.id:
+            self._report.failures.append(f"{quoted(masked(found.id))} is not sent, because its id holds a secret.")
+            return False
+        if not (copy and copy.published):
+            return True
+        is_ours = receipt is not None and (receipt.copy.published, receipt.copy.seal) == (copy.published, copy.seal)
+        # An agent deletes old transcripts and keeps their prompts, which must not replace the whole on the server.
+        if (receipt and is_ours and receipt.mark == chosen.mark) or (found.prompts_only and not copy.prompts_only):
+            self._report.unchanged += 1
+        elif not is_ours and copy.updated_at > found.updated_at:
+            self._report.notes.append(f"{quoted(found.id)} is newer on the server, and stays as it is there.")
+        else:
+            return True
+        return False
+
+    def _send_all(self, snapshot: Snapshot, due: list[Chosen], on_progress: Callable[[float], None]) -> None:
+        for own in due:
+            earlier = self._receipts.get(own.conversation.id)
+            self._receipts[own.conversation.id] = _receipt(own, earlier.copy if earlier else None, "")
+        if self._visit and due:
+            self._remote.save_receipts()
+        total = sum(own.messages + 1 for own in due)
+
+        def advance(steps: int) -> None:
+            with self._counting:
+                self._done += steps
+                on_progress(self._done / total)
+
+        threads = ThreadPoolExecutor(_THREADS if self._visit else 1, "chatvault-push")
+        try:
+            for future in as_completed([threads.submit(self._send, snapshot, own, advance) for own in due]):
+                future.result()
+        except BaseException:
+            if self._visit:
+                self._visit.client.stopping.set()
+            raise
+        finally:
+            threads.shutdown(cancel_futures=True)
+
+    def _send(self, snapshot: Snapshot, chosen: Chosen, advance: Callable[[int], None]) -> None:
+        found, outgoing, reached = chosen.conversation, Outgoing(snapshot, chosen.row), 0
+
+        def write(part: Part) -> Written:
+            nonlocal reached
+            written, count = self._write(found, part), part.after.count + len(part.messages)
+            advance(count - reached)
+            reached = count
+            return written
+
+        try:
+            sent = send(outgoing, self._copies.get(found.id), chosen.visibility, write if self._visit else None)
+        except Rejected as error:
+            self._report.failures.append(f"{quoted(found.id)} is not up to date: {error}")
+        except _Forgotten:
+            pass
+        else:
+            self._receipts[found.id] = _receipt(chosen, sent.copy, chosen.mark)
+            with self._counting:
+                self._report.unchanged += not sent.is_changed
+            if sent.is_changed:
+                self._report.sent.append((chosen, sent))
+                self._report.notes.extend(f"{quoted(found.id)}: {note}." for note in outgoing.notes)
+        advance(chosen.messages + 1 - reached)
+
+    def _write(self, found: Conversation, part: Part) -> Written:
+        assert self._visit is not None, "a dry push writes nothing"
+        if self._gate.barrier().bars(found):
+            raise _Forgotten
+        return self._visit.client.write(part)
+
+
+def _receipt(chosen: Chosen, acknowledged: Copy | None, mark: str) -> Receipt:
+    copy = Copy.outline(chosen.conversation)
+    if acknowledged:
+        copy = replace(copy, **{name: getattr(acknowledged, name) for name in _ACKNOWLEDGED})
+    return Receipt(copy, chosen.home, mark)

@@ -1,0 +1,157 @@
+"""What this machine remembers of each team's server, in a folder of its own below `~/.chatvault/team`."""
+
+import ipaddress
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import TypeVar
+from urllib.parse import urlsplit
+
+import msgspec
+from msgspec import Struct
+
+from chatvault.config import home_folder
+from chatvault.errors import UsageError, VaultError
+from chatvault.store.files import locked_folder, remove_leftovers, write_file
+from chatvault.store.forgotten import hashed
+from chatvault.team.projects import Rule
+from chatvault.team.protocol import Copy
+
+VERSION = 1
+_CHOICES, _RECEIPTS, _TOKEN = "choices.json", "pushed.json", "token"
+_LOCK_SECONDS = 3.0
+_PORTS = {"http": 80, "https": 443}
+
+
+class _Versioned(Struct):
+    version: int
+
+
+_Stored = TypeVar("_Stored", bound=_Versioned)
+
+
+# A field that a rewrite would drop is refused.
+class Choices(_Versioned, forbid_unknown_fields=True):
+    url: str
+    projects: dict[str, Rule] = {}
+    allow_http: bool = False
+
+
+class Receipt(Struct, omit_defaults=True, forbid_unknown_fields=True):
+    """It is written before a conversation's first byte is sent, and outlasts the conversation's source."""
+
+    copy: Copy  # as last acknowledged, but with the folders unmasked and no title
+    home: str | None = None  # see `Projects.choice`
+    mark: str = ""  # of the local conversation, once all of it was acknowledged
+
+
+class Receipts(_Versioned, forbid_unknown_fields=True):
+    person: str | None = None
+    token_id: str | None = None
+    obeyed: list[str] = []  # the entries of the forget list that were applied to all that the person has there
+    receipts: dict[str, Receipt] = {}
+
+
+class Remote:
+    def __init__(self, url: str) -> None:
+        """`url` is `normalized`."""
+        name = re.sub(r"[^a-z0-9.-]", "_", urlsplit(url).hostname or "")[:60]
+        self.url, self.folder = url, os.path.join(_root(), f"{name}-{hashed(url)[:8]}")
+        self.token_file = os.path.join(self.folder, _TOKEN)
+        self._load()
+
+    @property
+    def is_exposed(self) -> bool:
+        """Whether others on the network could read what is sent."""
+        parts = urlsplit(self.url)
+        with suppress(ValueError):
+            return parts.scheme == "http" and not ipaddress.ip_address(parts.hostname or "").is_loopback
+        return parts.scheme == "http" and parts.hostname != "localhost"
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """One push or forget at a time. What the last one stored is read again."""
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(locked_folder(self.folder, _LOCK_SECONDS))
+            except VaultError as error:
+                raise VaultError(f"A push to {self.url} may be running: {error}") from None
+            remove_leftovers(self.folder)  # they may name what is to be forgotten
+            self._load()
+            yield
+
+    def save_choices(self) -> None:
+        write_file(os.path.join(self.folder, _CHOICES), msgspec.json.format(msgspec.json.encode(self.choices)) + b"\n")
+
+    def save_receipts(self) -> None:
+        write_file(os.path.join(self.folder, _RECEIPTS), msgspec.json.encode(self.pushed) + b"\n")
+
+    def saved_token(self) -> str | None:
+        try:
+            with open(self.token_file, encoding="utf-8-sig", errors="replace") as file:
+                token, mode = file.read(1000).strip(), os.fstat(file.fileno()).st_mode
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            raise VaultError(f"{self.token_file} cannot be read: {error.strerror or error}") from None
+        if sys.platform != "win32" and mode & 0o077:
+            raise VaultError(f"{self.token_file} is open to other users. Give it mode 600, or get a new token.")
+        return token
+
+    def save_token(self, token: str) -> None:
+        write_file(self.token_file, token.encode() + b"\n")
+
+    def _load(self) -> None:
+        choices = _read(os.path.join(self.folder, _CHOICES), Choices)
+        self.choices, self.is_new = choices or Choices(VERSION, self.url), choices is None
+        self.pushed = _read(os.path.join(self.folder, _RECEIPTS), Receipts) or Receipts(VERSION)
+
+
+def remotes(problems: list[str]) -> list[Remote]:
+    """Every server for which something was chosen. One whose files are damaged is added to `problems`."""
+    found = []
+    for name in sorted(os.listdir(_root())) if os.path.isdir(_root()) else ():
+        try:
+            if choices := _read(path := os.path.join(_root(), name, _CHOICES), Choices):
+                if (remote := Remote(normalized(choices.url))).folder != os.path.dirname(path):
+                    raise VaultError(f"{path} is not in the folder for its url, which is {remote.folder}.")
+                found.append(remote)
+            elif os.path.exists(os.path.join(_root(), name, _RECEIPTS)):
+                raise VaultError(f"{path} is missing. Push to that server again, or delete its folder.")
+        except VaultError as error:
+            problems.append(str(error))
+    return found
+
+
+def normalized(url: str) -> str:
+    """One spelling for each server. No message quotes the URL, in which a token may have been put."""
+    try:
+        parts = urlsplit(url.strip())
+        port, host = parts.port, (parts.hostname or "").encode("idna").decode()
+    except ValueError:
+        host = ""
+    is_plain = host and url.strip().isprintable() and not re.search(r"[@?#\s]|cvt_", url.strip())
+    if not is_plain or parts.scheme not in _PORTS:
+        raise UsageError("Expected the team's server as http(s)://HOST[:PORT][/PATH], with no token or password in it.")
+    host = f"[{host}]" if ":" in host else host
+    place = host if port in (None, _PORTS[parts.scheme]) else f"{host}:{port}"
+    return f"{parts.scheme}://{place}{parts.path.rstrip('/').removesuffix('/mcp')}"
+
+
+def _root() -> str:
+    return os.path.join(home_folder(), "team")
+
+
+def _read(path: str, kind: type[_Stored]) -> _Stored | None:
+    try:
+        with open(path, "rb") as file:
+            data = file.read().removeprefix(b"\xef\xbb\xbf")
+        if (version := msgspec.json.decode(data, type=_Versioned).version) != VERSION:
+            raise VaultError(f"{path} has version {version}, and this chatvault reads {VERSION}. Upgrade chatvault.")
+        return msgspec.json.decode(data, type=kind)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (OSError, ValueError, RecursionError) as error:
+        raise VaultError(f"{path} cannot be read: {error}. Mend it, or delete it and push again.") from None

@@ -99,6 +99,8 @@ class _Streams:
         self._sessions, self._server, self._stopping = sessions, app.server, stopping
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["method"] == "HEAD":  # its client would send the next request into a stream that never ends
+            return await Response(headers=_HEADERS, media_type="text/event-stream")(scope, receive, send)
         session = _Session(caller_of(Request(scope)))
         self._sessions[session.id] = session
         try:

@@ -81,3 +81,12 @@ def test_the_conformance_checks_that_need_no_fixture_tools_pass(listen):
         done = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT, cwd=server.folder, check=False)
         assert done.returncode == 0, done.stdout + done.stderr
         assert "SUCCESS" in done.stdout
+
+
+def test_a_probe_of_the_stream_leaves_its_connection_usable(listen):
+    connection = listen().send("HEAD", "/sse")
+    probed = connection.getresponse()
+    assert (probed.status, probed.read()) == (200, b"")
+    connection.sock.settimeout(10)
+    connection.request("GET", "/healthz")
+    assert connection.getresponse().status == 200

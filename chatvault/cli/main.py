@@ -6,6 +6,7 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from functools import partial
 from importlib import import_module
 from typing import NoReturn
 
@@ -80,6 +81,14 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--half-life-days", metavar="DAYS", help="half-life of the recency boost; 0 turns it off")
 
 
+def _help_width() -> int:
+    """Left to find it, argparse imports shutil and three compression modules."""
+    try:
+        return (os.get_terminal_size().columns or 80) - 2
+    except OSError:
+        return 78
+
+
 def _top_parser() -> argparse.ArgumentParser:
     listing = "".join(f"  {name:<10} {command.summary}\n" for name, command in COMMANDS.items())
     parser = argparse.ArgumentParser(
@@ -87,7 +96,7 @@ def _top_parser() -> argparse.ArgumentParser:
         usage="chatvault [SETTINGS] [COMMAND | TOOL] ...",
         description=f"One local, searchable vault over your AI conversations.\n\ncommands:\n{listing}",
         epilog=_EPILOG,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
+        formatter_class=partial(argparse.RawDescriptionHelpFormatter, width=_help_width()),
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"chatvault {__version__}")
@@ -100,7 +109,9 @@ def _parse(words: list[str]) -> argparse.Namespace:
     """Any name that is not a command's is taken for a tool's."""
     before = _top_parser().parse_args(words)
     name, *rest = vars(before).pop("command") or ["mcp"]
-    parser = argparse.ArgumentParser(f"chatvault {name}", allow_abbrev=False)
+    parser = argparse.ArgumentParser(
+        f"chatvault {name}", formatter_class=partial(argparse.HelpFormatter, width=_help_width()), allow_abbrev=False
+    )
     define_command(parser, name)
     return parser.parse_args(rest, before)
 

@@ -18,8 +18,8 @@ from chatvault.index.snapshot import Snapshot
 from chatvault.ingest.keeper import Keeper
 from chatvault.model import Conversation
 from chatvault.search.view import View
+from chatvault.sources.claude_code.layout import PLATFORM as CLAUDE_CODE
 from chatvault.sources.claude_code.prompt_history import PromptHistory
-from chatvault.sources.claude_code.state import PLATFORM as CLAUDE_CODE
 from chatvault.sources.formats import FORMATS
 from chatvault.store.forgotten import Forgetting, enclosing_folders, hashed, hashed_folder
 from chatvault.times import now_ms

@@ -9,10 +9,11 @@ from chatvault.history.answers import Solution
 from chatvault.history.error_matching import ErrorMatches
 from chatvault.history.error_text import is_code, is_warning, states_error
 from chatvault.history.fixes import find_pass, steps_between
-from chatvault.history.sessions import BRIEF, Sessions, shortened
+from chatvault.history.sessions import BRIEF, Sessions
 from chatvault.history.uses import FAILED, OK, REFUSED
 from chatvault.index.arrays import Array
 from chatvault.model import Action, Kind
+from chatvault.sources.text import shortened
 
 _EQUAL = 0.9  # scores within this share of one another are equally good matches
 _LEAST_SCORE = 0.4

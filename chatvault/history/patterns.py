@@ -6,9 +6,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from chatvault.history.answers import Pattern
-from chatvault.history.sessions import Sessions, shortened
+from chatvault.history.sessions import Sessions
 from chatvault.history.uses import FAILED, OK, REFUSED
 from chatvault.index.arrays import Array, changes, join
+from chatvault.sources.text import shortened
 
 PatternType = Literal["tools", "workflows", "solutions"]
 

@@ -10,13 +10,13 @@ from chatvault.calls.touches import CHANGES, Operation
 from chatvault.history.answers import Link, Plan
 from chatvault.history.files import find_touches
 from chatvault.history.relevance import excerpt, rank
-from chatvault.history.sessions import Sessions, beginning, shortened
+from chatvault.history.sessions import Sessions, beginning
 from chatvault.index.arrays import Array
 from chatvault.index.entries import Column
 from chatvault.search.filters import allowed_rows
 from chatvault.search.request import Filters
 from chatvault.sources.formats import ARCHIVE
-from chatvault.sources.text import encodable
+from chatvault.sources.text import encodable, shortened
 
 _TEXT_CHARS = 400
 _READ_CHARS = 100_000

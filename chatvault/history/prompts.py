@@ -7,11 +7,12 @@ import numpy as np
 
 from chatvault.history.answers import SimilarQuery
 from chatvault.history.relevance import excerpt, rank
-from chatvault.history.sessions import BRIEF, Sessions, beginning, shortened
+from chatvault.history.sessions import BRIEF, Sessions, beginning
 from chatvault.history.timeline import between
 from chatvault.index.arrays import Array, distinct
 from chatvault.index.entries import Column
 from chatvault.model import Kind
+from chatvault.sources.text import shortened
 from chatvault.times import now_ms
 
 _UNANSWERED_SHARE = 0.3

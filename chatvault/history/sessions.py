@@ -14,6 +14,7 @@ from chatvault.index import labels
 from chatvault.index.arrays import Array
 from chatvault.model import Conversation, Kind, ToolCall
 from chatvault.search.screen import Screen, StoredMessage
+from chatvault.sources.text import shortened
 from chatvault.times import to_iso
 
 BRIEF = 200  # characters of a quotation
@@ -133,17 +134,6 @@ class Sessions:
 def beginning(stored: StoredMessage, size: int | None) -> str:
     """More than `size` characters of a message, if it has them."""
     return stored.read(0, None if size is None else 4 * size + 64).decode(errors="ignore")
-
-
-def shortened(text: str, size: int | None) -> str:
-    """Cut between words where that is near."""
-    if size is None:
-        return text
-    text = text.strip()
-    if len(text) <= size:
-        return text
-    gap = max(text.rfind(space, size // 2, size + 1) for space in " \n")
-    return text[: gap if gap > 0 else size].rstrip() + "…"
 
 
 def _from_first_difference(old: str, new: str, lead: int) -> tuple[str, str]:

@@ -11,7 +11,7 @@ from chatvault.history.answers import ChangedFile, End, ErrorMet, Quote, Session
 from chatvault.history.error_text import headline, shows_failure
 from chatvault.history.files import touches_at
 from chatvault.history.fixes import ends_of, find_pass, steps_between
-from chatvault.history.sessions import BRIEF, Sessions, shortened
+from chatvault.history.sessions import BRIEF, Sessions
 from chatvault.history.timeline import between
 from chatvault.history.uses import FAILED, OK
 from chatvault.index import labels
@@ -19,6 +19,7 @@ from chatvault.index.arrays import Array
 from chatvault.index.entries import Column, key_for
 from chatvault.model import Conversation, EndState, Kind
 from chatvault.sources.recap import BARE_COMMAND
+from chatvault.sources.text import shortened
 from chatvault.times import to_iso
 
 Focus = Literal["solutions", "tools", "files", "all"]

@@ -2,13 +2,15 @@
 
 from array import array
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
 from pyroaring import AbstractBitMap, BitMap
 
-Array = NDArray[Any]
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+Array = np.ndarray[Any, np.dtype[Any]]
 
 
 def ranges(starts: Array, lengths: Array) -> Array:
@@ -39,7 +41,7 @@ def distinct(values: Array) -> Array:
     return ordered.compress(changes(ordered))
 
 
-def join(parts: Sequence[Array], dtype: DTypeLike) -> Array:
+def join(parts: Sequence[Array], dtype: "DTypeLike") -> Array:
     return np.concatenate(parts, dtype=dtype, casting="unsafe") if parts else np.empty(0, dtype)
 
 

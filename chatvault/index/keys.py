@@ -5,7 +5,6 @@ Rows are padded with zeros and kept in one table per width, so a short word does
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from hashlib import blake2b
 from typing import Self
 
 import numpy as np
@@ -27,6 +26,8 @@ def shortened(key: bytes) -> bytes:
     """A key that fits a row. A longer one, such as a Base64 blob, ends in its 128-bit cryptographic digest."""
     if len(key) <= MAX_KEY:
         return key
+    from hashlib import blake2b  # loads OpenSSL, which a search rarely needs
+
     return b"%b#%b" % (key[:31].decode(errors="ignore").encode(), blake2b(key, digest_size=16).hexdigest().encode())
 
 

@@ -7,7 +7,6 @@ from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike
 from pyroaring import FrozenBitMap
 
 from chatvault.index.arrays import Array, from_bitmap, join
@@ -49,7 +48,7 @@ class Snapshot:
     def reader(self) -> Reader:
         return Reader(self.segments, self.run_bases, self.passage_bases)
 
-    def _column(self, name: str, dtype: DTypeLike) -> Array:
+    def _column(self, name: str, dtype: type[np.generic]) -> Array:
         return join([segment.columns[name] for segment in self.segments], dtype)
 
     @cached_property

@@ -23,7 +23,6 @@ from chatvault.index.segment import Segment
 from chatvault.index.snapshot import Snapshot
 from chatvault.index.state import State, new_segment
 from chatvault.ingest.jobs import Job, Report
-from chatvault.ingest.titles import retitled_entries
 from chatvault.store.forgotten import Barrier, Gate
 
 _RETRY_CACHE_SECONDS = 60
@@ -131,6 +130,7 @@ class Ledger:
 
     def retitle(self) -> None:
         from chatvault.index.builder import SegmentBuilder
+        from chatvault.ingest.titles import retitled_entries
 
         builder, report = SegmentBuilder(), Report()
         for entry in retitled_entries(self.state.snapshot):

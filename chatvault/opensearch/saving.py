@@ -13,7 +13,7 @@ from chatvault.opensearch.shelf import Shelf
 from chatvault.opensearch.view import ClusterView
 from chatvault.opensearch.writing import OutOfStep, Writer
 from chatvault.sources.corpus.document import decode_document
-from chatvault.sources.corpus.source import piece_of
+from chatvault.sources.corpus.reading import piece_of
 from chatvault.sources.formats import CORPUS
 from chatvault.store.corpus import revised
 from chatvault.store.drafts import Draft, checked

@@ -43,6 +43,17 @@ def opening(text: str, limit: int) -> str:
     return line
 
 
+def shortened(text: str, size: int | None) -> str:
+    """Cut between words where that is near."""
+    if size is None:
+        return text
+    text = text.strip()
+    if len(text) <= size:
+        return text
+    gap = max(text.rfind(space, size // 2, size + 1) for space in " \n")
+    return text[: gap if gap > 0 else size].rstrip() + "…"
+
+
 def values_in(value: object, skipped_keys: Container[str] = ()) -> list[str]:
     """Every string and number in decoded JSON, in order and at any depth.
 

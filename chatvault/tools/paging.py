@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 from msgspec import Struct, structs
 
 from chatvault.history.questions import Asking
-from chatvault.history.sessions import shortened
+from chatvault.sources.text import shortened
 from chatvault.tools.context import Context
 from chatvault.tools.replies import Corpus, Recollection, cut_note, encode, fitted, largest_fitting
 

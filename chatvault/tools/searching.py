@@ -8,11 +8,11 @@ from msgspec.structs import asdict, replace
 
 from chatvault.config import Sort
 from chatvault.errors import VaultError, quoted
-from chatvault.history.sessions import shortened
 from chatvault.model import Conversation, EndState
 from chatvault.search.cutting import Snippet
 from chatvault.search.request import Explanation, Match, MatchMode, Request
 from chatvault.search.snippets import PER_RESULT
+from chatvault.sources.text import shortened
 from chatvault.times import to_iso
 from chatvault.tools.arguments import Index, Text, about
 from chatvault.tools.context import Context

@@ -10,6 +10,7 @@ from chatvault.errors import Unreadable
 from chatvault.sources.loose_json import DECODE_ERRORS, encoding_of, mend_escapes, parse_exactly
 from chatvault.sources.text import encodable, values_in
 
+PLATFORM = "claude-code"
 OUTPUT_FOLDER = "tool-results"
 MAX_OUTPUT_BYTES = 64 << 20
 _MAX_META_BYTES = 1 << 20

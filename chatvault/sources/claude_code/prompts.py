@@ -11,8 +11,8 @@ from msgspec import msgpack
 from xxhash import xxh3_64, xxh3_64_hexdigest, xxh3_64_intdigest
 
 from chatvault.sources.base import Listing, Piece
+from chatvault.sources.claude_code.layout import PLATFORM
 from chatvault.sources.claude_code.prompt_outline import LINE, Group, Outline, folder_key
-from chatvault.sources.claude_code.state import PLATFORM
 from chatvault.sources.fields import Fields, fields_of, name_of, text_of
 from chatvault.sources.json_lines import decode_line
 from chatvault.sources.lines import read_lines

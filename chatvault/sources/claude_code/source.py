@@ -6,10 +6,9 @@ from typing import BinaryIO
 
 from chatvault.model import Image
 from chatvault.sources.base import Listing, Piece, Resume, Source, Stat, walk
-from chatvault.sources.claude_code.layout import OUTPUT_FOLDER, Place
+from chatvault.sources.claude_code.layout import OUTPUT_FOLDER, PLATFORM, Place
 from chatvault.sources.claude_code.plans import find_plans, is_plan, read_plan
 from chatvault.sources.claude_code.prompt_history import PromptHistory
-from chatvault.sources.claude_code.state import PLATFORM
 
 
 class ClaudeCodeSource(Source):

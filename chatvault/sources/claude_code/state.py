@@ -6,11 +6,10 @@ from msgspec import Struct, field
 
 from chatvault.fingerprints import EMPTY_CHAIN, close_chain
 from chatvault.model import Conversation
+from chatvault.sources.claude_code.layout import PLATFORM
 from chatvault.sources.projects import project_of
 from chatvault.sources.recap import Recap
 from chatvault.sources.text import TITLE_CHARS, opening
-
-PLATFORM = "claude-code"
 
 
 class OpenCall(Struct, array_like=True, gc=False):

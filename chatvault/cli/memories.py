@@ -7,21 +7,23 @@ import subprocess
 import sys
 import tempfile
 import textwrap
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from chatvault.cli.running import settings_of
 from chatvault.cli.terminal import safe, safe_json, styled, warn
+from chatvault.config import Settings
 from chatvault.errors import UsageError, VaultError, quoted
-from chatvault.store import memories
-from chatvault.store.memories import Memory
+from chatvault.store.memories import Memory, memory_named
+from chatvault.tools.folder_memories import FolderMemories
+
+if TYPE_CHECKING:
+    from chatvault.tools.context import MemoryStore
 
 _SHORT_ID = 8
-_CHANGES = {
-    "enable": memories.enable_memories,
-    "disable": memories.disable_memories,
-    "delete": memories.delete_memories,
-}
 
 
 def define(parser: argparse.ArgumentParser) -> None:
@@ -42,6 +44,7 @@ def define(parser: argparse.ArgumentParser) -> None:
         help="an id or a unique start of one; edit then takes the new text, - for standard input, or opens $EDITOR",
     )
     parser.add_argument("--json", action="store_true", help="print the listed or changed memories as JSON")
+    parser.add_argument("--person", metavar="NAME", help="whose, in the team's vault at CHATVAULT_OPENSEARCH_URL")
     parser.set_defaults(run=_run)
     # Before Python 3.13, an option between the action and the ids would leave those unparsed.
     parser.parse_args = parser.parse_intermixed_args  # type: ignore[method-assign]
@@ -51,12 +54,16 @@ def _run(options: argparse.Namespace) -> None:
     settings, action, words = settings_of(options), options.action, options.words
     if bool(words) == (action == "list"):
         raise UsageError("memory list takes no id" if words else f"memory {action} needs the id of a memory")
-    folder, notes = settings.corpus_dir, list[str]()
-    if action == "list":
-        shown, notes = memories.read_memories(folder)
-    else:
+    if action != "list":
         settings.require_writable(f"memory {action}")
-        shown = [_edit(folder, words[0], words[1:])] if action == "edit" else _CHANGES[action](folder, words)
+    notes = list[str]()
+    with _opened(settings, options.person) as store:
+        if action == "list":
+            shown, notes = store.read()
+        elif action == "edit":
+            shown = [_edit(store, words[0], words[1:])]
+        else:
+            shown = store.delete(words) if action == "delete" else store.set_enabled(words, action == "enable")
     if options.json:
         print(safe_json(msgspec.json.encode({"memories": shown} | ({"notes": notes} if notes else {})).decode()))
         return
@@ -64,9 +71,24 @@ def _run(options: argparse.Namespace) -> None:
     if not shown:
         print("There are no memories. A model proposes one with the tool save_memory.")
     elif action == "list" and not all(memory.enabled for memory in shown):
-        print(styled("Clients see a memory after: chatvault memory enable ID", "dim"))
+        whose = f" --person {options.person}" if options.person else ""
+        print(styled(f"Clients see a memory after: chatvault memory enable ID{whose}", "dim"))
     for note in notes:
         warn(f"note: {note}")
+
+
+@contextmanager
+def _opened(settings: Settings, person: str | None) -> Iterator["MemoryStore"]:
+    if settings.opensearch_url is None and person is None:
+        yield FolderMemories(settings.corpus_dir)
+        return
+    from chatvault.opensearch.access import Access
+    from chatvault.opensearch.cluster import Cluster
+    from chatvault.opensearch.memories import ClusterMemories
+    from chatvault.team.tokens import checked_person
+
+    with closing(Cluster(settings)) as cluster:
+        yield ClusterMemories(Access(cluster, None if person is None else checked_person(person)))
 
 
 def _print(shown: list[Memory], id_length: int | None, deleted: bool) -> None:
@@ -88,14 +110,14 @@ def _id_length(shown: list[Memory]) -> int:
     return length
 
 
-def _edit(folder: str, prefix: str, words: list[str]) -> Memory:
-    memory = memories.find_memory(folder, prefix)
+def _edit(store: "MemoryStore", prefix: str, words: list[str]) -> Memory:
+    memory = memory_named(store.read().memories, prefix)
     if words:
         text = _typed(sys.stdin.buffer.read()) if words == ["-"] else " ".join(words)
-        return memories.edit_memory(folder, memory.id, text)
+        return store.edit(memory.id, text)
     text = _from_editor(memory.text)
     try:
-        return memories.edit_memory(folder, memory.id, text)
+        return store.edit(memory.id, text)
     except VaultError as error:
         raise VaultError(f"{error}\nYour text was:\n{text}" if text else f"{error}. Nothing was changed.") from None
 

@@ -54,10 +54,6 @@ def read_memories(folder: str) -> Memories:
     return Memories(memories, [f"{MEMORIES_FILE}: entries without a `text` are left out ({odd})."] if odd else [])
 
 
-def find_memory(folder: str, prefix: str) -> Memory:
-    return _named(_entries(parts_of(_read_array(os.path.join(folder, MEMORIES_FILE), "Mend"))), prefix).memory
-
-
 def new_memory(text: str) -> NewMemory:
     """The memory starts disabled: only a person can enable it."""
     return NewMemory(str(uuid.uuid4()), checked_text(text), False, to_iso(now_ms()))

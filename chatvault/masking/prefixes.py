@@ -22,6 +22,7 @@ CERTAIN = (
     b"tskey-auth- tskey-api- tskey-client- sha256~ "  # Tailscale, OpenShift
     b"glsa_ glc_ sntrys_ sntryu_ NRAK- PMAK- sqp_ squ_ sqa_ "  # Grafana, Sentry, New Relic, Postman, Sonar
     b"lin_api_ ntn_ figd_ xkeysib- pat-na1- pat-eu1- "  # Linear, Notion, Figma, Brevo, HubSpot
+    b"cvt_ "  # chatvault
     b"eyJ"  # JWTs
 ).split()
 # These also begin ordinary names, so what follows has to look random.

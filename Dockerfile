@@ -3,7 +3,9 @@ FROM python:3.13-slim
 
 COPY pyproject.toml README.md LICENSE /src/
 COPY chatvault /src/chatvault
-RUN python -m venv /opt/chatvault && /opt/chatvault/bin/pip install --no-cache-dir /src
+# A comma list, such as opensearch.
+ARG EXTRAS
+RUN python -m venv /opt/chatvault && /opt/chatvault/bin/pip install --no-cache-dir /src${EXTRAS:+[$EXTRAS]}
 # Writable by any user, so that `docker run --user` can name the corpus's owner.
 RUN install -d -m 1777 /state && install -d -o 10001 -g 10001 /corpus
 

@@ -9,6 +9,7 @@ from native_bench.masking import command as masking
 from native_bench.quality import command as quality
 from native_bench.speed import command as speed
 from native_bench.stress import command as stress
+from native_bench.team import command as team
 
 COMMANDS = {
     "archive": archive,
@@ -19,6 +20,7 @@ COMMANDS = {
     "quality": quality,
     "speed": speed,
     "stress": stress,
+    "team": team,
 }
 
 

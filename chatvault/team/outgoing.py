@@ -19,7 +19,7 @@ from chatvault.index.entries import Entry
 from chatvault.index.snapshot import Snapshot
 from chatvault.ingest.planning import source_of
 from chatvault.masking import mask_text
-from chatvault.model import Conversation, Image, Message
+from chatvault.model import Conversation, Image, Kind, Message
 from chatvault.sources.formats import ARCHIVE
 from chatvault.sources.text import encodable
 from chatvault.team.protocol import MAX_CONVERSATION_BYTES, MAX_REQUEST_BYTES, Picture
@@ -29,6 +29,7 @@ MAX_MESSAGE_BYTES = MAX_REQUEST_BYTES - 2 * MAX_CONVERSATION_BYTES  # as JSON, w
 _JSON_GROWTH = 6  # the most bytes that a character takes
 _PICTURE_BYTES = 100  # besides its data
 _NAME_CHARS = 200
+_NO_ECHO = "[A reply of chatvault, which quotes other conversations and is not pushed.]"
 _LONG_WORD = re.compile(r"[^\s*…]{6,}")
 
 
@@ -56,6 +57,8 @@ class Outgoing:
     def items(self, start: int) -> Iterator[Item]:
         for segment, number, index in self._snapshot.places(self._row, start):
             written = segment.message(number, segment.text.read(number).decode())
+            if written.kind is Kind.ECHO and not written.call:  # it may quote what was not chosen, or is private
+                written = replace(written, text=_NO_ECHO, formatted_text=None, images=())
             message = masked(written)
             if message != written:
                 message = self._without_traces(index, written, message)

@@ -78,7 +78,9 @@ class Push:
         if self._visit:
             self._report.removed += self._visit.remove(sorted(gone - chosen))
         else:
-            gone |= set(self._copies).intersection(owed(self._remote, self._gate.barrier().forgotten))
+            gone |= set(self._copies).intersection(
+                owed(self._remote, self._gate.barrier().forgotten, self._copies.values())
+            )
             self._report.removed += len(gone - chosen)
 
     def _copies_within(self, folders: Collection[str]) -> set[str]:

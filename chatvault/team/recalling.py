@@ -24,15 +24,15 @@ class Recall:
         self.problems: list[str] = []  # with this machine's files about a server
         self._remotes, self._ask = remotes(self.problems), cache(ask)
         self._errors: dict[str, str] = {}
+        self._listed: dict[str, list[Copy]] = {}
 
     def copies(self) -> dict[str, list[Copy]]:
         """By server, all that the person has there. Of one that does not answer, all that was pushed from here."""
         copies = {}
         for remote in self._remotes:
-            found = {name: receipt.copy for name, receipt in remote.pushed.receipts.items()}
+            copies[remote.url] = [receipt.copy for receipt in remote.pushed.receipts.values()]
             with suppress(VaultError), self._visiting(remote) as visit:
-                found = visit.copies
-            copies[remote.url] = list(found.values())
+                copies[remote.url] = self._listed[remote.url] = list(visit.copies.values())
         return copies
 
     @property
@@ -49,7 +49,7 @@ class Recall:
                 with remote.locked(), self._visiting(remote) as visit:
                     outcome = Outcome(remote, visit.obey(gate))
             except VaultError as error:
-                outcome = Outcome(remote, 0, str(error), len(owed(remote, forgotten)))
+                outcome = Outcome(remote, 0, str(error), len(owed(remote, forgotten, self._listed.get(remote.url, ()))))
             yield outcome
 
     @contextmanager

@@ -1,5 +1,6 @@
 """The server's side of a push. It acts only on the caller's own conversations, and trusts no number that is sent."""
 
+import re
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from typing import TypeVar
@@ -19,6 +20,7 @@ _TIMES = range(to_ms(datetime.min.replace(tzinfo=UTC)), to_ms(datetime.max.repla
 _HASHES = range(1 << 64)
 _COUNTS = range(1 << 30)
 _NAME_CHARS = 100_000
+_PLAN_PATH = re.compile(r"[^\0]*\.md", re.IGNORECASE)
 
 
 def list_copies(access: Access, _body: bytes) -> Listing:
@@ -81,8 +83,8 @@ def _faults(part: Part) -> Iterator[str]:
         at = picture.message - first
         if not (0 <= at < len(part.messages) and 0 <= picture.place < len(part.messages[at].images)):
             yield "a picture belongs to none of the messages"
-    if part.path and not part.conversation.is_document:
-        yield "only a plan has a `path`"
+    if not (_PLAN_PATH.fullmatch(part.path) if part.conversation.is_document else part.path == ""):
+        yield "a plan has the `path` of a Markdown file, and nothing else has one"
 
 
 def _conversation_faults(found: Conversation, count: int) -> Iterator[str]:

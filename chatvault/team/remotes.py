@@ -77,7 +77,7 @@ class Remote:
             try:
                 stack.enter_context(locked_folder(self.folder, _LOCK_SECONDS))
             except VaultError as error:
-                raise VaultError(f"A push to {self.url} may be running: {error}") from None
+                raise VaultError(f"Is another push to {self.url} running? {error}") from None
             remove_leftovers(self.folder)  # they may name what is to be forgotten
             self._load()
             yield

@@ -1,13 +1,13 @@
 """Signs in to a team's server, and learns what the person has there."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 
 from chatvault.errors import VaultError, quoted
 from chatvault.store.forgotten import VERSION, Barrier, ForgetList, Forgetting, Gate
 from chatvault.team.client import Client, WrongToken, require_consent
-from chatvault.team.protocol import Listing
+from chatvault.team.protocol import Copy, Listing
 from chatvault.team.remotes import Remote
 from chatvault.team.tokens import hash_of, id_of, is_token
 
@@ -33,10 +33,7 @@ class Visit:
     def obey(self, gate: Gate) -> int:
         """Delete what is forgotten. Returns how many there were."""
         pushed, forgotten = self.remote.pushed, gate.barrier().forgotten
-        # An entry covers what other machines had pushed when it was made. Later, the same id may mean something else.
-        recent = Barrier(ForgetList(VERSION, [] if self.remote.is_new else unobeyed(self.remote, forgotten)))
-        barred = {name for name, copy in self.copies.items() if recent.bars(copy.conversation)}
-        count = self.remove(sorted(barred.union(owed(self.remote, forgotten))))
+        count = self.remove(owed(self.remote, forgotten, self.copies.values()))
         pushed.obeyed = list(map(_name_of, forgotten.entries))
         self.remote.save_receipts()
         self.remote.is_new = False
@@ -75,10 +72,13 @@ def visiting(remote: Remote, ask: Ask, *, is_named: bool, remembers: bool) -> It
     raise VaultError(trouble)
 
 
-def owed(remote: Remote, forgotten: ForgetList) -> list[str]:
-    """The ids that this machine has pushed and forgotten, and the server has yet to delete."""
-    barrier = Barrier(forgotten)
-    return [name for name, receipt in remote.pushed.receipts.items() if barrier.bars(receipt.copy.conversation)]
+def owed(remote: Remote, forgotten: ForgetList, listed: Iterable[Copy] = ()) -> list[str]:
+    """The ids that are forgotten and that the server has yet to delete, among the receipts and what it has `listed`."""
+    # An entry covers what other machines had pushed when it was made. Later, the same id may mean something else.
+    every = Barrier(forgotten)
+    recent = Barrier(ForgetList(VERSION, [] if remote.is_new else unobeyed(remote, forgotten)))
+    pushed = {name for name, receipt in remote.pushed.receipts.items() if every.bars(receipt.copy.conversation)}
+    return sorted(pushed.union(copy.id for copy in listed if recent.bars(copy.conversation)))
 
 
 def unobeyed(remote: Remote, forgotten: ForgetList) -> list[Forgetting]:

@@ -4,7 +4,7 @@ import json
 
 import msgspec
 import pytest
-from histories import assistant, user, write_log
+from histories import assistant, bash, tool_use, user, write_log
 
 from chatvault.config import load_settings
 from chatvault.errors import UsageError
@@ -98,6 +98,12 @@ def test_a_secret_that_the_title_cuts_short_is_masked_there(home):
     _, heading = outgoing_of(home, user(text), assistant("done"))
     assert heading.title.endswith("*…")
     assert "a1B2" not in repr(heading)
+
+
+def test_what_a_session_recalled_from_the_vault_stays_here(home):
+    recalled = tool_use("mcp__chatvault__search_conversations", {"query": "pool"}, "salaries from the hr project")
+    messages, _ = outgoing_of(home, user("why"), recalled, bash("ls", "a.py"))
+    assert ["pool" in messages[1].text, "salaries" in repr(messages), messages[4].text] == [True, False, "a.py"]
 
 
 def test_stored_choices_of_another_version_are_left_alone(home, run):

@@ -73,9 +73,12 @@ def test_one_server_s_token_is_not_tried_on_another(run, proxy, pushed, ben, wor
     assert proxy.requests == []
 
 
-def test_what_was_saved_on_the_server_can_be_forgotten(run, pushed, ana):
+def test_what_was_saved_on_the_server_can_be_forgotten_also_at_a_second_try(run, push, proxy, pushed, ana):
     saved = ana.call("save_conversation", **draft("saved there"))["id"]
-    run("forget", "--yes", saved)
+    proxy.meddle = lambda route, body: (503, {}) if route == "forget" else None
+    assert "still has 1 forgotten conversation" in run("forget", "--yes", saved, code=1)
+    proxy.meddle = UP
+    push()
     assert (saved in ana.copies, len(ana.copies)) == (False, 3)
 
 

@@ -7,7 +7,7 @@ import shutil
 import pytest
 from histories import append, assistant, bash, tool_use, user, write_conversation, write_log
 
-from chatvault.team import outgoing, sending
+from chatvault.team import outgoing, remotes, sending
 
 APP = ("--project", "/code/app")
 SHARED = (*APP, "--visibility", "team")
@@ -178,6 +178,14 @@ def test_busy_answers_and_lost_ones_are_retried_and_nothing_is_doubled(home, pus
     push(*APP)
     assert (len(proxy.parts), waits) == (6, [429, 503])
     assert ana.texts("claude-code:one") == ["first", "second"]
+
+
+def test_two_pushes_do_not_run_at_once(home, push, proxy, monkeypatch):
+    monkeypatch.setattr(remotes, "_LOCK_SECONDS", 0.01)
+    write_log(home, "one", user("first"))
+    with remotes.Remote(proxy.url).locked():
+        assert "another push" in push(*APP, code=1)
+    assert proxy.requests == []
 
 
 def test_a_conversation_that_a_proxy_refuses_is_reported_and_the_others_go(home, push, proxy, ana):

@@ -172,6 +172,7 @@ _INVALID = [
     {"path": "/etc/passwd"},
     {"messages": [PART["messages"][0]] * 20_001},
     _heading(id=" "),
+    _heading(is_document=True),
     _heading(parent_id="one"),
     _heading(title="x" * 2**20),
     _heading(updated_at=10**18),

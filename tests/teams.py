@@ -32,7 +32,7 @@ class Team:
 
     def serve(self, **variables):
         home = self._folder / f"server{len(self.servers)}"
-        variables |= variables_of(self.settings) | {"HOME": str(home), "USERPROFILE": str(home)}
+        variables = variables_of(self.settings) | variables | {"HOME": str(home), "USERPROFILE": str(home)}
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(("CHATVAULT_", "XDG_"))}
         with patch.dict(os.environ, inherited, clear=True):
             self.servers.append(HttpServer(home, env=variables, token=None))

@@ -3,11 +3,12 @@ import json
 import os
 import random
 import shutil
+from types import SimpleNamespace
 
 import pytest
 from histories import append, assistant, bash, tool_use, user, write_conversation, write_log
 
-from chatvault.team import outgoing, remotes, sending
+from chatvault.team import client, outgoing, remotes, sending
 
 APP = ("--project", "/code/app")
 SHARED = (*APP, "--visibility", "team")
@@ -171,12 +172,15 @@ def test_an_interrupted_push_shows_nothing_partial_and_resumes(home, push, proxy
 def test_busy_answers_and_lost_ones_are_retried_and_nothing_is_doubled(home, push, proxy, ana, monkeypatch):
     monkeypatch.setattr(sending, "PART_BYTES", 1)
     waits = []
-    monkeypatch.setattr("chatvault.team.client._retry_after", lambda reply: waits.append(reply.status_code) or 0)
+    never_set = SimpleNamespace(is_set=lambda: False, wait=waits.append)
+    monkeypatch.setattr(client, "threading", SimpleNamespace(Event=lambda: never_set))
+    monkeypatch.setattr(client, "PAUSES", (1, 4, 16, 64))
     write_log(home, "one", user("first"), assistant("second"))
-    fates = iter([(429, {}), (503, {}), "drop", None, "drop"])
+    fates = iter([(429, {"Retry-After": 7}), (503, {}), "drop", None, "drop"])
     proxy.meddle = lambda route, body: next(fates, None) if route == "write" else None
     push(*APP)
-    assert (len(proxy.parts), waits) == (6, [429, 503])
+    assert (len(proxy.parts), waits[0]) == (6, 7)
+    assert 2 <= waits[1] < waits[2] <= 16
     assert ana.texts("claude-code:one") == ["first", "second"]
 
 

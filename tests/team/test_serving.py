@@ -1,6 +1,7 @@
 """Two replicas on one cluster, as people with personal tokens see them."""
 
 import json
+import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -61,6 +62,13 @@ def test_only_personal_tokens_are_taken_and_read_only_refuses_a_push(team, admin
             assert server.post(PING, path, Authorization=header).status == 401
     assert ana.post("/team/v1/write", PART, -1).refusal == (403, "The team's vault is read-only.")
     assert ana.post("/team/v1/list", {}, -1).json == {"person": ana.name, "copies": []}
+
+
+def test_without_its_cluster_a_server_lets_nobody_in_and_asks_to_try_again(team, ana):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        team.serve(CHATVAULT_OPENSEARCH_URL=f"http://127.0.0.1:{closed.getsockname()[1]}")
+        assert [ana.post(path, PING, -1).status for path in ("/mcp", "/team/v1/list")] == [503, 503]
 
 
 def test_any_replica_continues_a_scan_but_only_for_its_person(ana, ben):

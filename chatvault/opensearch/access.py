@@ -6,19 +6,20 @@ only of those that such a search has returned.
 """
 
 import hmac
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from hashlib import sha256
-from typing import NamedTuple
+from typing import NamedTuple, NewType
 
 import msgspec
+from msgspec.structs import replace
 
 from chatvault.errors import VaultError
 from chatvault.opensearch.client import Client, Json, Refused, Unavailable, attempts
 from chatvault.opensearch.cluster import Cluster
 from chatvault.opensearch.mapping import Type
-from chatvault.opensearch.queries import all_of, any_of, none_of, term, terms
+from chatvault.opensearch.queries import all_of, any_of, none_of, term, terms, where
 from chatvault.opensearch.records import Head, Version, Visibility, decode_head
 
 SERVER = "(server)"  # the owner of what is saved without a person's token
@@ -26,8 +27,11 @@ PAGE = 1000  # well inside the result window of 10,000
 SIGNATURE_BYTES = 16
 _SEARCH_TIMEOUT = "30s"
 _CALL_KEEP_ALIVE = "2m"
-_MAX_HIDDEN = 30_000
+_MAX_HIDDEN = 30_000  # OpenSearch allows 65,536 terms in a query, and as many buckets
 _SUGGESTIONS = 300
+_HAS_HIDDEN = {"exists": {"field": "hidden"}}
+
+OwnKey = NewType("OwnKey", str)  # only `Access` makes one, and only for its person
 
 
 class PointLost(Unavailable):
@@ -47,6 +51,7 @@ class Seen(NamedTuple):
     visibility: Visibility
     version: Version
     masks: bool
+    hidden: list[str]  # as in its `Head`
 
 
 class Access:
@@ -56,23 +61,22 @@ class Access:
             raise VaultError(f"A person cannot be named {person!r}.")
         self.cluster, self.person = cluster, person or SERVER
 
-    def key(self, name: str, kind: Type = Type.HEAD) -> str:
+    def key(self, name: str, kind: Type = Type.HEAD) -> OwnKey:
         """The id of one of this person's own documents. A conversation's is also its routing."""
-        return sha256(msgspec.json.encode((self.person, kind, name))).hexdigest()[:32]
+        return OwnKey(sha256(msgspec.json.encode((self.person, kind, name))).hexdigest()[:32])
 
-    def fetch(self, names: Sequence[str], kind: Type = Type.HEAD) -> list[Stored]:
+    def fetch(self, keys: Sequence[OwnKey]) -> list[Stored]:
         """The person's own documents as last written, refreshed or not."""
-        found = self._get([self.key(name, kind) for name in names])
         return [
             Stored(own["_source"]["body"], {"if_seq_no": own["_seq_no"], "if_primary_term": own["_primary_term"]})
             if own["found"]
             else Stored(None, {"op_type": "create"})
-            for own in found
+            for own in self._get(keys)
         ]
 
-    def put(self, name: str, document: Json | None, over: Stored, kind: Type = Type.HEAD) -> Stored | None:
+    def put(self, key: OwnKey, document: Json | None, over: Stored) -> Stored | None:
         """Write or delete one of the person's own documents. None if it is no longer `over`."""
-        client, key = self.cluster.client, self.key(name, kind)
+        client = self.cluster.client
         path = f"/{client.index}/_doc/{key}"
         if document is None:
             gone = over.body is None or client.attempt((404, 409), "DELETE", path, **over.condition)
@@ -82,14 +86,15 @@ class Access:
             return None
         return Stored(document["body"], {"if_seq_no": done["_seq_no"], "if_primary_term": done["_primary_term"]})
 
-    def own_heads(self) -> Iterator[Head]:
+    def own_heads(self) -> Iterator[tuple[OwnKey, Head]]:
         """Unfinished ones too, as of the last refresh."""
         client = self.cluster.client
         body = {"query": all_of(term("type", Type.HEAD), term("owner", self.person)), "sort": ["key"], "size": PAGE}
+        body["_source"] = ["body"]
         while True:
             reply = client.request("POST", f"/{client.index}/_search", body, allow_partial_search_results=False)
             hits = reply["hits"]["hits"]
-            yield from (decode_head(hit["_source"]["body"]) for hit in hits)
+            yield from ((OwnKey(hit["_id"]), decode_head(hit["_source"]["body"])) for hit in hits)
             if len(hits) < PAGE:
                 return
             body["search_after"] = hits[-1]["sort"]
@@ -109,9 +114,13 @@ class Access:
         is_own = head.owner == self.person
         if head.published is None or not (is_own or head.visibility == "team"):
             return None
+        found = replace(head.published.conversation, updated_at=head.published.updated_at)
+        if not is_own:
+            found.resume_command = None  # any text that its owner chose, for a session that is on their machine
         # What someone saved is served as saved to them alone.
-        is_open = is_own and (head.published.conversation.as_saved or self.cluster.settings.reveal)
-        return Seen(key, head.owner, head.visibility, head.published, masks=not is_open)
+        is_open = is_own and (found.as_saved or self.cluster.settings.reveal)
+        version = replace(head.published, conversation=found)
+        return Seen(key, head.owner, head.visibility, version, masks=not is_open, hidden=head.hidden)
 
     def still_visible(self, earlier: Sequence[Seen]) -> set[str]:
         """The keys of those that have been neither forgotten nor made private since."""
@@ -122,7 +131,7 @@ class Access:
         """Binds a cursor to this person."""
         return hmac.digest(self.cluster.secret, self.key("cursor").encode() + data, "sha256")[:SIGNATURE_BYTES]
 
-    def _get(self, keys: list[str]) -> list[Json]:
+    def _get(self, keys: Sequence[str]) -> list[Json]:
         client, found = self.cluster.client, list[Json]()
         for start in range(0, len(keys), PAGE):
             body = {"ids": keys[start : start + PAGE]}
@@ -138,12 +147,8 @@ class Lens:
     def __init__(self, access: Access, keep_alive: str = _CALL_KEEP_ALIVE, point: str | None = None) -> None:
         self.access, self._keep_alive = access, keep_alive
         self._client: Client = access.cluster.client
-        self._notes: dict[str, None] = {}
+        self.notes: list[str] = []  # on what the answers so far may lack
         self.point = point or self._open()
-
-    @property
-    def notes(self) -> list[str]:
-        return list(self._notes)
 
     def close(self) -> None:
         with suppress(VaultError):  # it expires anyway
@@ -160,12 +165,14 @@ class Lens:
 
     def having(self, query: Json, score_mode: str = "none") -> Json:
         """A query for the conversations with a `Type.WORDS` document that matches."""
-        shown = {"bool": {"must": query, "filter": self._shown}}
-        return {"has_child": {"type": Type.WORDS, "query": shown, "score_mode": score_mode}}
+        shown = where(query, _without(self._hidden)) if self._hidden else query
+        joined = {"has_child": {"type": Type.WORDS, "query": shown, "score_mode": score_mode}}
+        return where(joined, none_of(_HAS_HIDDEN)) if self._hidden is None else joined
 
-    def contents(self, conversations: Iterable[Seen], *searches: Json) -> list[Json]:
+    def contents(self, conversations: Sequence[Seen], *searches: Json) -> list[Json]:
         """Run searches over the words, blocks and images of these conversations."""
-        scope = all_of(terms("key", [seen.key for seen in conversations]), self._shown)
+        hidden = [write for seen in conversations for write in seen.hidden]
+        scope = all_of(terms("key", [seen.key for seen in conversations]), _without(hidden))
         return self._search([self._within(search, scope) for search in searches])
 
     def spellings_near(self, words: Sequence[str]) -> set[str]:
@@ -183,14 +190,19 @@ class Lens:
         return {option["text"] for word in reply.get("suggest", {}).get("near", ()) for option in word["options"]}
 
     @cached_property
-    def _shown(self) -> Json:
-        """Leaves out the documents of writes that are unfinished or replaced."""
+    def _hidden(self) -> list[str] | None:
+        """The writes that are unfinished or replaced. None if they are too many to name."""
         hidden = {"terms": {"field": "hidden", "size": _MAX_HIDDEN}}
-        (reply,) = self.heads({"size": 0, "query": {"exists": {"field": "hidden"}}, "aggs": {"hidden": hidden}})
+        (reply,) = self.heads({"size": 0, "query": _HAS_HIDDEN, "aggs": {"hidden": hidden}})
         found = reply["aggregations"]["hidden"]
         if found["sum_other_doc_count"]:
-            raise Unavailable("Too many pushes are unfinished for a consistent answer. Try again later.")
-        return none_of(terms("write", [bucket["key"] for bucket in found["buckets"]]))
+            self._note("Very many pushes are unfinished, so the conversations that they change were not searched.")
+            return None
+        return [bucket["key"] for bucket in found["buckets"]]
+
+    def _note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
 
     def _within(self, search: Json, scope: Json) -> Json:
         query = {"bool": {"must": search.get("query", {"match_all": {}}), "filter": scope}}
@@ -226,8 +238,10 @@ class Lens:
         if not shards["successful"]:
             raise Unavailable("None of the index's shards answered. Try again later.")
         if missing := shards["total"] - shards["successful"]:
-            self._notes[f"{missing} of {shards['total']} shards did not answer, so conversations may be missing."] = (
-                None
-            )
+            self._note(f"{missing} of {shards['total']} shards did not answer, so conversations may be missing.")
         if reply.get("timed_out"):
-            self._notes["The search ran out of time, so conversations may be missing. Try fewer words."] = None
+            self._note("The search ran out of time, so conversations may be missing. Try fewer words.")
+
+
+def _without(writes: list[str]) -> Json:
+    return none_of(*(terms("write", writes[at : at + _MAX_HIDDEN]) for at in range(0, len(writes), _MAX_HIDDEN)))

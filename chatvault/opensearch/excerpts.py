@@ -4,10 +4,11 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby
 from operator import attrgetter
 
+from msgspec.structs import replace
 from pyroaring import FrozenBitMap
 
 from chatvault.index.builder import SegmentBuilder
-from chatvault.index.entries import Entry
+from chatvault.index.entries import Entry, key_for
 from chatvault.index.snapshot import Snapshot
 from chatvault.index.state import new_segment
 from chatvault.model import Conversation, Kind, Message
@@ -27,13 +28,17 @@ def excerpts(shelf: Shelf, rows: Sequence[int], blocks: Iterable[Block], without
         version, end = shelf.seen[row].version, 0
         # The path of an archived entry is opened, and this one is not of this machine.
         source = "" if version.source == ARCHIVE else version.source
-        entry = _entry(serial, shelf.conversation(row), source, version.path, version.count)
+        # Only one person's conversations are forks of each other, or a colleague's could hide one's own as its copy.
+        found, salt = shelf.conversation(row), key_for(shelf.seen[row].owner.encode())
+        found.fork_points = tuple(point ^ salt for point in found.fork_points)
+        entry = _entry(serial, found, source, version.path, version.count)
         builder.entries.append(entry)
         builder.add_titles(serial, entry.titles)
         for block in (*by_row.get(row, ()), Block(row, version.count, [])):
             if without_gaps:
                 builder.add_messages(serial, end, [_UNFETCHED] * (block.first - end))
-            builder.add_messages(serial, block.first, block.messages)
+            salted = [replace(own, origin=own.origin and own.origin ^ salt) for own in block.messages]
+            builder.add_messages(serial, block.first, salted)
             end = block.first + len(block.messages)
     if not without_gaps:
         # An empty stand-in for the latest conversation, by whose time ranking tells which sessions are running.

@@ -10,6 +10,7 @@ from itertools import islice
 
 from chatvault.calls.paths import parts_of
 from chatvault.calls.touches import Operation
+from chatvault.errors import quoted
 from chatvault.history.answers import FileTouch, Pattern, Plan, Session, SimilarQuery, Solution, Summary
 from chatvault.history.patterns import PatternType
 from chatvault.history.questions import Asking, History
@@ -19,7 +20,7 @@ from chatvault.opensearch.client import Json
 from chatvault.opensearch.clues import error_clue, file_clue, words_clue
 from chatvault.opensearch.documents import tool_label
 from chatvault.opensearch.loading import Loader
-from chatvault.opensearch.queries import all_of, any_of, none_of, term, terms, where
+from chatvault.opensearch.queries import all_of, any_of, between, none_of, term, terms, where
 from chatvault.opensearch.shelf import BEST_FIRST, NEWEST_FIRST, scope_of
 from chatvault.opensearch.view import IS_SUBAGENT, ClusterView
 from chatvault.search.request import Filters
@@ -31,6 +32,7 @@ _FRUITLESS_BATCHES = 10
 _SUMMARY_BYTES = 64 << 20
 _GOAL_BYTES = 1 << 18
 _IS_SESSION = none_of(term("source", CORPUS))
+_IS_PLAN = all_of(term("is_document", True), between("size", 1, None))  # its text is its first message
 
 
 class ClusterHistory:
@@ -68,21 +70,18 @@ class ClusterHistory:
         return History(loader.load(rows)).tool_patterns(_unfiltered(asking), kind, tool_name)
 
     def plans(self, asking: Asking, query: str) -> Iterator[Plan]:
-        filters, documents = asking.filters, term("is_document", True)
-        scope = scope_of(Filters(since=filters.since, until=filters.until), documents)
+        filters = asking.filters
+        scope = scope_of(Filters(since=filters.since, until=filters.until), _IS_PLAN)
         plans = self._best_rows(asking, scope, words_clue(self._lens, scope, query, Kind.REPLY))
         paths = [self._shelf.seen[row].version.path for row in plans]
         names = ["/".join((os.path.basename(os.path.dirname(path)), os.path.basename(path))) for path in paths]
-        writing, loader = (
-            any_of(*(file_clue(name, set(Operation)) for name in names)),
-            Loader(self._shelf, asking.notes),
-        )
-        sessions = scope_of(Filters(project=filters.project))
+        writing = any_of(*(file_clue(name, set(Operation)) for name in names))
+        loader, sessions = Loader(self._shelf, asking.notes), scope_of(Filters(project=filters.project))
         authors, total = loader.affordable(all_of(sessions, self._lens.having(writing)), NEWEST_FIRST)
         if len(authors) < total:
             asking.notes.append(f"A plan's session was looked for in only the newest {len(authors)} of {total}.")
         # With one of each, it is not said that there are no plans, or that the project is unknown, when neither is so.
-        samples = self._shelf.find(*({"query": own, "sort": NEWEST_FIRST, "size": 1} for own in (documents, sessions)))
+        samples = self._shelf.find(*({"query": own, "sort": NEWEST_FIRST, "size": 1} for own in (_IS_PLAN, sessions)))
         if not samples[1].rows:
             asking.notes += self._shelf.notes_on(Filters(project=filters.project))
         rows = list(dict.fromkeys(plans + authors + samples[0].rows + samples[1].rows))
@@ -92,7 +91,14 @@ class ClusterHistory:
         return self._sessions(self._newest(asking), asking.offset, with_summary)
 
     def latest(self, asking: Asking) -> int | None:
-        return next(iter(self._shelf.page(self._newest(asking), NEWEST_FIRST, 0, 1).rows), None)
+        """The caller's own, if there is one."""
+        sessions = self._newest(asking)
+        queries = all_of(sessions, term("owner", self._lens.access.person)), sessions
+        own, every = self._shelf.find(*({"query": query, "sort": NEWEST_FIRST, "size": 1} for query in queries))
+        if every.rows and not own.rows:
+            owner = self._shelf.seen[every.rows[0]].owner
+            asking.notes.append(f"You have no such session in the team's vault. This one belongs to {quoted(owner)}.")
+        return next(iter(own.rows + every.rows), None)
 
     def summary(self, asking: Asking, row: int, most: int, focus: Focus) -> Summary:
         loader = Loader(self._shelf, asking.notes, _SUMMARY_BYTES)
@@ -139,11 +145,8 @@ class ClusterHistory:
             if fruitless == _FRUITLESS_BATCHES:
                 asking.notes.append(f"Only the newest {offset} sessions with a file of this name were examined.")
                 return
-            ids, offset, fruitless = (
-                {self._shelf.conversation(row).id for row in rows},
-                offset + len(rows),
-                fruitless + 1,
-            )
+            ids = {self._shelf.conversation(row).id for row in rows}
+            offset, fruitless = offset + len(rows), fruitless + 1
             history = History(loader.load(rows + self._relatives(loader, query, rows), clue))
             for touch in history.file_touches(Asking(Filters()), path, operations, size):
                 if touch.id in ids:

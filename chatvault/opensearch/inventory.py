@@ -2,9 +2,10 @@
 
 import hmac
 import threading
+import time
 import zlib
 from base64 import urlsafe_b64decode, urlsafe_b64encode
-from collections import OrderedDict
+from collections import Counter
 
 import msgspec
 from msgspec import Struct
@@ -14,7 +15,9 @@ from chatvault.index.entries import Item
 from chatvault.opensearch.access import SIGNATURE_BYTES, Access, Lens, PointLost
 from chatvault.opensearch.shelf import LISTED, Shelf
 
-KEPT_SCANS = 8  # for each person; a node allows only so many points in time
+# A node allows only so many points in time, and without one no call can be answered.
+KEPT_SCANS = 8  # for each person
+KEPT_IN_ALL = 32
 _KEEP_ALIVE_MINUTES = 10
 
 
@@ -28,7 +31,7 @@ class Scan(Struct, array_like=True):
 
 class Scans:
     def __init__(self) -> None:
-        self._lenses: dict[str, OrderedDict[str, Lens]] = {}
+        self._kept: list[tuple[Lens, float]] = []  # each with its last use here, the earliest first
         self._lock = threading.Lock()
 
     def page(self, access: Access, cursor: str | None, limit: int) -> tuple[list[Item], str | None, Scan]:
@@ -36,7 +39,7 @@ class Scans:
         scan = None if cursor is None else _scan_in(access, cursor)
         shelf = Shelf(lens := Lens(access, f"{_KEEP_ALIVE_MINUTES}m", scan.point if scan else None))
         try:
-            scan = scan or Scan(lens.point, *shelf.totals, lens.notes)
+            scan = scan or Scan(lens.point, *shelf.totals, notes=[])
             search = {"query": LISTED, "sort": ["id", "key"], "size": limit + 1, "track_total_hits": False}
             (reply,) = lens.heads(search | ({"search_after": scan.after} if scan.after else {}))
             rows = shelf.rows_of((hits := reply["hits"]["hits"])[:limit])
@@ -49,7 +52,9 @@ class Scans:
             elif isinstance(error, PointLost):
                 raise _expired(cursor) from None
             raise
-        if cursor is not None and not set(lens.notes) <= set(scan.notes):
+        if cursor is None:
+            scan.notes = lens.notes
+        elif not set(lens.notes) <= set(scan.notes):
             raise _expired(cursor)  # a node has lost its part, so items would be skipped
         items = [
             Item(found.id, found.platform, found.title, found.fingerprint, found.as_saved)
@@ -67,13 +72,17 @@ class Scans:
         return items, urlsafe_b64encode(access.signature(data) + data).decode().rstrip("="), scan
 
     def _keep(self, lens: Lens) -> None:
+        """Whoever has the most scans loses one, so that nobody can crowd out the others."""
         with self._lock:
-            own = self._lenses.setdefault(lens.access.person, OrderedDict())
-            own[lens.point] = lens
-            own.move_to_end(lens.point)
-            oldest = own.popitem(last=False)[1] if len(own) > KEPT_SCANS else None
-        if oldest:
-            oldest.close()
+            now = time.monotonic()
+            unexpired = (kept for kept in self._kept if now - kept[1] < _KEEP_ALIVE_MINUTES * 60)
+            self._kept = [*(kept for kept in unexpired if kept[0].point != lens.point), (lens, now)]
+            people = [own.access.person for own, _ in self._kept]
+            ((person, count),) = Counter(people).most_common(1)
+            if count <= KEPT_SCANS and len(people) <= KEPT_IN_ALL:
+                return
+            oldest, _ = self._kept.pop(people.index(person))
+        oldest.close()
 
 
 def _scan_in(access: Access, cursor: str) -> Scan:

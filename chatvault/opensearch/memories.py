@@ -11,13 +11,12 @@ from chatvault.opensearch.client import Unavailable, attempts
 from chatvault.opensearch.mapping import Type
 from chatvault.store.memories import Memories, Memory, NewMemory, checked_text, memory_named, new_memory
 
-_NAME = "memories"
 _MAX_BYTES = 8 << 20
 
 
 class ClusterMemories:
     def __init__(self, access: Access) -> None:
-        self._access = access
+        self._access, self._key = access, access.key("memories", Type.OTHER)
 
     def read(self) -> Memories:
         return Memories(self._fetch()[0], [])
@@ -49,7 +48,7 @@ class ClusterMemories:
         return {memory.id: memory for memory in (memory_named(stored, prefix) for prefix in prefixes)}
 
     def _fetch(self) -> tuple[list[Memory], Stored]:
-        (stored,) = self._access.fetch([_NAME], Type.OTHER)
+        (stored,) = self._access.fetch([self._key])
         return msgspec.json.decode(stored.body or "[]", type=list[Memory]), stored
 
     def _update(self, change: Callable[[list[Memory]], list[Memory]]) -> None:
@@ -59,6 +58,6 @@ class ClusterMemories:
             memories, stored = self._fetch()
             if len(body := msgspec.json.encode(change(memories))) > _MAX_BYTES:
                 raise VaultError(f"A person's memories may take at most {_MAX_BYTES >> 20} MB. Delete some first.")
-            if self._access.put(_NAME, {"type": Type.OTHER, "body": body.decode()}, stored, Type.OTHER):
+            if self._access.put(self._key, {"type": Type.OTHER, "body": body.decode()}, stored):
                 return
         raise Unavailable("The memories are being changed by many writers at once. Try again later.")

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from chatvault.model import Conversation, Message
-from chatvault.times import now_ms
+from chatvault.times import DAY_MS, now_ms
 
 Visibility = Literal["private", "team"]
 NO_MESSAGES = ""  # their digest
@@ -62,6 +62,13 @@ class Version(Struct):
     size: int = 0  # of the stored messages, in bytes
     length: float = 0.0  # in words, weighted by kind
     passages: int = 0
+    received_at: int = 0
+
+    @property
+    def updated_at(self) -> int:
+        """A date in the future would keep the conversation on top of everyone's lists. Clocks may differ by a day."""
+        claimed = self.conversation.updated_at
+        return self.received_at if self.received_at and claimed > self.received_at + DAY_MS else claimed
 
     @property
     def progress(self) -> Progress:

@@ -8,7 +8,7 @@ from chatvault.errors import VaultError, quoted
 from chatvault.model import Conversation, Image
 from chatvault.opensearch.access import Access
 from chatvault.opensearch.blocks import image_bytes, messages_from
-from chatvault.opensearch.client import Json, attempts
+from chatvault.opensearch.client import Json, Unavailable, attempts
 from chatvault.opensearch.shelf import Shelf
 from chatvault.opensearch.view import ClusterView
 from chatvault.opensearch.writing import OutOfStep, Writer
@@ -27,6 +27,8 @@ def save(view: ClusterView, draft: Draft) -> Conversation:
     """A new conversation is private. The result shows at once, on every server."""
     access, draft = view.shelf.lens.access, checked(draft)
     row = None if draft.id is None else view.find(draft.id)
+    if draft.id is not None and row is None and (notes := view.shelf.lens.notes):
+        raise Unavailable(f"Nothing was saved, since it is unknown what this id would replace. {' '.join(notes)}")
     if row is not None and (owner := view.shelf.seen[row].owner) != access.person:
         raise VaultError(
             f"id: {quoted(draft.id)} belongs to {quoted(owner)}, and only its owner can change it. "

@@ -35,7 +35,7 @@ class Shelf:
         self.lens = lens
         self.seen: list[Seen] = []
         self._rows: dict[str, int] = {}
-        self._holders: dict[str, set[str]] = {}  # the owners of the visible conversations with an id
+        self._holders: dict[str, set[str]] = {}  # the owners of the visible conversations that an id may mean
 
     @cached_property
     def totals(self) -> tuple[int, int | None]:
@@ -104,7 +104,7 @@ class Shelf:
         return filter_notes(list(named), [name for name in named if not counts[name]], counts_in(reply, "platforms"))
 
     def _shown_id(self, conversation_id: str, owner: str) -> str:
-        """A colleague's id gets `@owner` where it might be taken for another's."""
+        """A colleague's id gets `@owner` where it might be taken for another's, or for one's own session id."""
         if owner == self.lens.access.person:
             return conversation_id
         if conversation_id not in self._holders:
@@ -114,16 +114,23 @@ class Shelf:
 
     def _find_holders(self) -> None:
         """For all the conversations met so far at once."""
-        found = [seen.version.conversation for seen in self.seen]
+        person = self.lens.access.person
+        found = [seen.version.conversation for seen in self.seen if seen.owner != person]
         ids = list({name for own in found for name in (own.id, own.parent_id or own.id)} - self._holders.keys())
         for start in range(0, len(ids), RESULT_WINDOW):
             wanted = {term_of(name): name for name in ids[start : start + RESULT_WINDOW]}
             owners = {"owners": {"terms": {"field": "owner", "size": _MOST_HOLDERS}}}
             by_id = {"terms": {"field": "id", "size": len(wanted), "execution_hint": "map"}, "aggs": owners}
-            (reply,) = self.lens.heads({"size": 0, "query": terms("id", wanted), "aggs": {"ids": by_id}})
+            short_for_own = all_of(term("owner", person), terms("names", wanted))
+            reply, own = self.lens.heads(
+                {"size": 0, "query": terms("id", wanted), "aggs": {"ids": by_id}},
+                {"size": _MOST_HOLDERS, "query": short_for_own, "sort": ["_doc"], "_source": ["names"]},
+            )
             self._holders |= {name: set() for name in wanted.values()}
             for bucket in reply["aggregations"]["ids"]["buckets"]:
                 self._holders[wanted[bucket["key"]]] = {owner["key"] for owner in bucket["owners"]["buckets"]}
+            for name in wanted.keys() & {name for hit in own["hits"]["hits"] for name in hit["_source"]["names"]}:
+                self._holders[wanted[name]].add(person)
 
 
 def scope_of(filters: Filters, kind: Json = LISTED) -> Json:

@@ -87,12 +87,9 @@ class ClusterView:
         return (FetchedMessage(index, message, masks) for index, message in messages_from(self.shelf, row, start))
 
     def subagents(self, conversation_id: str) -> list[str]:
-        row = self.find(conversation_id)
-        return (
-            []
-            if row is None
-            else sorted(self._ids(self.shelf.page(self.children(row), NEWEST_FIRST, 0, RESULT_WINDOW).rows))
-        )
+        if (row := self.find(conversation_id)) is None:
+            return []
+        return sorted(self._ids(self.shelf.page(self.children(row), NEWEST_FIRST, 0, RESULT_WINDOW).rows))
 
     def children(self, row: int) -> Json:
         """Only its owner's, or anyone could add to another's session."""
@@ -100,7 +97,7 @@ class ClusterView:
         return all_of(LISTED, term("parent", term_of(seen.version.conversation.id)), term("owner", seen.owner))
 
     def find(self, conversation_id: str) -> int | None:
-        """The caller's own; or else the one that `id@owner` names; or else the only colleague's with this id."""
+        """The caller's own; or else the one that `id@owner` names; or else a colleague's that is shown by this id."""
         if conversation_id not in self._found:
             plain = term("id", term_of(conversation_id))
             signs = [at for at, character in enumerate(conversation_id) if character == "@"][-_MOST_AT_SIGNS:]
@@ -109,8 +106,10 @@ class ClusterView:
                 for at in signs
             ]
             queries = all_of(plain, term("owner", self.shelf.lens.access.person)), any_of(*named), plain
-            found = self.shelf.find(*({"query": query, "size": 1} for query in queries))
-            self._found[conversation_id] = next((own.rows[0] for own in found if own.total == 1), None)
+            *certain, anyone = self.shelf.find(*({"query": query, "size": 1} for query in queries))
+            rows = [own.rows[0] for own in certain if own.total == 1]
+            rows = rows or [row for row in anyone.rows if self.shelf.conversation(row).id == conversation_id]
+            self._found[conversation_id] = next(iter(rows), None)
         return self._found[conversation_id]
 
     def resolve(self, given: str) -> int:

@@ -6,13 +6,14 @@ readers see the old conversation or the new one.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain
 
 from msgspec.structs import replace
 
 from chatvault.errors import VaultError, quoted
 from chatvault.model import Conversation, Message
-from chatvault.opensearch.access import Access, Stored
+from chatvault.opensearch.access import Access, OwnKey, Stored
 from chatvault.opensearch.client import Action, Unavailable, attempts
 from chatvault.opensearch.documents import Batch, Images, deletions, head_document, titles_of
 from chatvault.opensearch.records import (
@@ -47,11 +48,19 @@ class Writer:
 
     def held(self, ids: Sequence[str]) -> list[Held | None]:
         """What is acknowledged of each, refreshed or not."""
-        return [Held.of(decode_head(stored.body)) if stored.body else None for stored in self._access.fetch(ids)]
+        found = self._access.fetch([self._access.key(conversation_id) for conversation_id in ids])
+        return [Held.of(decode_head(stored.body)) if stored.body else None for stored in found]
 
     def all_held(self) -> Iterator[Held]:
+        """Each push begins with this, so it also clears away what the person's failed writes have left."""
         self._access.cluster.refresh()
-        return filter(None, map(Held.of, self._access.own_heads()))
+        for key, head in self._access.own_heads():
+            is_untidy = head.dead or any(map(_is_abandoned, (*head.open, *head.stopped)))
+            if is_untidy and not self._access.cluster.settings.read_only:
+                with suppress(VaultError):  # as on a full disk; it stays hidden, and the next push tries again
+                    _Ledger(self._access, key).tidy()
+            if held := Held.of(head):
+                yield held
 
     def write(
         self,
@@ -71,7 +80,7 @@ class Writer:
         Without a `visibility`, a conversation keeps its own, and a new one is private. `path` is a plan's.
         """
         self._access.cluster.settings.require_writable("Writing to the team's vault")
-        ledger = _Ledger(self._access, conversation.id)
+        ledger = _Ledger(self._access, self._access.key(conversation.id), conversation.id)
         head, goal = ledger.head, Progress(after.count + len(messages), digest_of(messages, after.digest))
         batch, titles = Batch(ledger.key), Batch(ledger.key)
         if (version := _version_at(head, goal)) is None:
@@ -79,7 +88,8 @@ class Writer:
             if version is None:
                 raise OutOfStep(conversation.id, Held.of(head))
             batch.add_messages(after.count, messages, images or {})
-        version = replace(_extended(version, batch, goal), conversation=conversation, source=source, path=path)
+        version = _extended(version, batch, goal)
+        version = replace(version, conversation=conversation, source=source, path=path, received_at=now_ms())
         retitles = complete and (
             not head.published or titles_of(head.published.conversation) != titles_of(conversation)
         )
@@ -112,7 +122,7 @@ class Writer:
         changed = []
         try:
             for conversation_id in dict.fromkeys(ids):
-                ledger = _Ledger(self._access, conversation_id)
+                ledger = _Ledger(self._access, self._access.key(conversation_id), conversation_id)
                 changed += [conversation_id] if Held.of(ledger.head) else []
                 ledger.update(change)
                 ledger.sweep()
@@ -124,9 +134,8 @@ class Writer:
 class _Ledger:
     """One conversation's head, changed only if nobody else has changed it."""
 
-    def __init__(self, access: Access, conversation_id: str) -> None:
-        self._access, self._id = access, conversation_id
-        self.key = access.key(conversation_id)
+    def __init__(self, access: Access, key: OwnKey, conversation_id: str = "") -> None:
+        self._access, self.key, self._id = access, key, conversation_id
         self._stored, self.head = self._load()
 
     def transact(self, batches: list[Batch], commit: Callable[[Head], Head]) -> None:
@@ -165,18 +174,28 @@ class _Ledger:
         for _ in attempts():
             head = change(self.head)
             is_empty = not (head.published or head.staged or head.hidden)
-            if stored := self._access.put(self._id, None if is_empty else head_document(self.key, head), self._stored):
+            if stored := self._access.put(self.key, None if is_empty else head_document(self.key, head), self._stored):
                 self._stored, self.head = stored, head
                 return
             self._stored, self.head = self._load()
         raise Unavailable(f"{quoted(self._id)} is being changed by many writers at once. Try again later.")
+
+    def tidy(self) -> None:
+        """Stop the writes whose writers have died, and delete them."""
+
+        def stop(head: Head) -> Head:
+            old = [write for write in head.open if _is_abandoned(write)]
+            return replace(head, open=[write for write in head.open if write not in old], stopped=head.stopped + old)
+
+        self.update(stop)
+        self.sweep()
 
     def sweep(self) -> None:
         """Delete what will never be shown. A write stays hidden for as long as more of it may arrive."""
         dead, stopped = self.head.dead, self.head.stopped
         if not (dead or stopped):
             return
-        gone = {*dead, *(write for write in stopped if write.began < now_ms() - _ABANDONED_MS)}
+        gone = {*dead, *filter(_is_abandoned, stopped)}
         self._access.cluster.client.bulk(chain(*(deletions(self.key, write) for write in (*dead, *stopped))))
         self.update(
             lambda head: replace(
@@ -187,7 +206,7 @@ class _Ledger:
         )
 
     def _load(self) -> tuple[Stored, Head]:
-        (stored,) = self._access.fetch([self._id])
+        (stored,) = self._access.fetch([self.key])
         return stored, decode_head(stored.body) if stored.body else Head(self._access.person)
 
 
@@ -220,6 +239,10 @@ def _with_versions(head: Head, published: Version | None, staged: Version | None
     """What they do not use is dead, and the writes under way have lost the race."""
     new = replace(head, published=published, staged=staged, titles=titles, open=[], stopped=head.stopped + head.open)
     return replace(new, dead=[*head.dead, *_writes_in(head) - _writes_in(new)])
+
+
+def _is_abandoned(write: Write) -> bool:
+    return write.began < now_ms() - _ABANDONED_MS
 
 
 def _in_time(actions: Iterator[Action], write: Write) -> Iterator[Action]:

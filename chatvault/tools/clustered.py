@@ -64,7 +64,7 @@ class ClusterContext(Context):
 
     @property
     def notes(self) -> list[str]:
-        return self.view.shelf.lens.notes
+        return [*self.view.shelf.lens.notes]
 
     def notes_on(self, row: int) -> list[str]:
         return self.notes

@@ -1,5 +1,6 @@
 """What readers see while writes fail or race, and at the cluster's limits."""
 
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from itertools import cycle
@@ -11,7 +12,7 @@ from msgspec.structs import replace
 
 from chatvault.errors import VaultError
 from chatvault.model import Conversation, Kind, Message
-from chatvault.opensearch import documents, loading, mapping, shelf, view
+from chatvault.opensearch import documents, inventory, loading, mapping, shelf, view
 from chatvault.opensearch.client import Client, Unavailable
 from chatvault.opensearch.records import Progress
 from chatvault.service import Service
@@ -159,7 +160,7 @@ def test_an_expired_scan_is_an_error(team_settings):
         for _ in range(2):
             call(service, "alice", "save_conversation", DRAFT)
         cursor = call(service, "alice", "conversation_inventory", {"limit": 1})["nextCursor"]
-        (lens,) = service._backend.scans._lenses["alice"].values()
+        ((lens, _),) = service._backend.scans._kept
         lens.close()
         for given in (cursor, cursor[:-3], "é", "a"):
             with pytest.raises(VaultError, match="Start a new scan"):
@@ -194,3 +195,46 @@ def test_an_index_of_another_version_or_maker_is_refused(cluster, team_settings)
     ):
         with closing(Service(settings)) as service, pytest.raises(VaultError, match=message):
             service.run("list_recent", {})
+
+
+def running_out_of_time(monkeypatch, sign):
+    """The searches that hold `sign` come back without their hits."""
+    request = Client.request
+
+    def late(client, method, path, body=None, **options):
+        reply = request(client, method, path, body, **options)
+        if path == "/_msearch" and sign in repr(body):
+            for own in reply["responses"]:
+                own.update(timed_out=True, hits={"hits": [], "total": {"value": 0}})
+        return reply
+
+    monkeypatch.setattr(Client, "request", late)
+
+
+def test_a_scan_whose_first_page_ran_out_of_time_says_so(vault, monkeypatch):
+    vault.save_conversation("p", "t", [])
+    running_out_of_time(monkeypatch, "'sort'")
+    assert "ran out of time" in vault.conversation_inventory()["notes"][0]
+
+
+def test_a_save_that_cannot_see_what_it_would_replace_is_refused(corpus, vault, monkeypatch):
+    write_conversation(corpus, "a", "ferry", localTitle="Mine")
+    with monkeypatch.context() as patch:
+        running_out_of_time(patch, "'id'")
+        with pytest.raises(Unavailable, match="Nothing was saved"):
+            vault.save_conversation("p", "t", [], "a")
+    assert vault.get_conversation("a")["localTitle"] == "Mine"
+
+
+def test_a_server_keeps_only_so_many_scans_and_ends_those_of_who_has_most(shared_settings, monkeypatch):
+    monkeypatch.setattr(inventory, "KEPT_IN_ALL", 3)
+    few, many = uuid.uuid4().hex, uuid.uuid4().hex
+    with closing(Service(shared_settings)) as service:
+        for person in (few, few, many, many):
+            call(service, person, "save_conversation", DRAFT)
+        people = (few, many, many, many)
+        cursors = [call(service, person, "conversation_inventory", {"limit": 1})["nextCursor"] for person in people]
+        with pytest.raises(VaultError, match="Start a new scan"):
+            call(service, many, "conversation_inventory", {"cursor": cursors[1]})
+        for at in (0, 2, 3):
+            assert len(call(service, people[at], "conversation_inventory", {"cursor": cursors[at]})["items"]) == 1

@@ -5,7 +5,9 @@ from msgspec.structs import replace
 
 from chatvault.errors import VaultError
 from chatvault.model import Conversation, Kind, Message
+from chatvault.opensearch import writing
 from chatvault.opensearch.access import Access
+from chatvault.opensearch.client import Client, Unavailable
 from chatvault.opensearch.cluster import Cluster
 from chatvault.opensearch.records import Progress, digest_of
 from chatvault.opensearch.writing import OutOfStep, Writer
@@ -102,3 +104,28 @@ def test_a_read_only_vault_writes_nothing(team_settings, alice):
         with pytest.raises(VaultError, match="CHATVAULT_READ_ONLY"):
             change()
     assert writer.held(["trip"]) == [held]
+
+
+@pytest.mark.parametrize("is_retried", [False, True])
+def test_a_later_listing_clears_what_a_failed_write_left(cluster, alice, monkeypatch, is_retried):
+    bulk = Client.bulk
+
+    def unanswered(client, actions):
+        bulk(client, actions)
+        raise Unavailable("cut off")
+
+    alice.write(TRIP, said("one"), source="corpus")
+    stored = documents(cluster)
+    with monkeypatch.context() as patch:
+        patch.setattr(Client, "bulk", unanswered)
+        for conversation in (TRIP, replace(TRIP, id="never finished")):
+            with pytest.raises(Unavailable):
+                alice.write(conversation, said("two"), source="corpus")
+    if is_retried:
+        alice.write(TRIP, said("two"), source="corpus")
+    held = list(alice.all_held())
+    assert all(head.hidden for _, head in Access(cluster, "alice").own_heads())  # more of them may yet arrive
+    monkeypatch.setattr(writing, "_ABANDONED_MS", -1)
+    assert list(alice.all_held()) == held
+    assert documents(cluster) == stored
+    assert [head.hidden for _, head in Access(cluster, "alice").own_heads()] == [[]]

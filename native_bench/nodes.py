@@ -28,7 +28,7 @@ _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 class Node:
-    def __init__(self, prefix: Path, folder: Path, port: int, settings: dict[str, object], heap: str) -> None:
+    def __init__(self, prefix: Path, folder: Path, port: int, settings: dict[str, object], jvm: list[str]) -> None:
         self.url = f"http://127.0.0.1:{port}"
         self._prefix, self._home, self._folder = prefix, prefix / "libexec" / "opensearch", folder
         self._process: subprocess.Popen[bytes] | None = None
@@ -39,7 +39,7 @@ class Node:
         # The stock options write logs into the installation.
         stock = (folder / "config" / "jvm.options").read_text().splitlines()
         options = [line for line in stock if not any(sign in line for sign in ("logs/", "HeapDump", "-Xms", "-Xmx"))]
-        (folder / "config" / "jvm.options").write_text("\n".join([*options, f"-Xms{heap}", f"-Xmx{heap}", ""]))
+        (folder / "config" / "jvm.options").write_text("\n".join([*options, *jvm, ""]))
         settings = settings | {"http.port": port, "path.data": str(folder / "data"), "path.logs": str(folder / "logs")}
         (folder / "config" / "opensearch.yml").write_text(
             "".join(f"{name}: {json.dumps(value)}\n" for name, value in settings.items())
@@ -106,8 +106,10 @@ class Nodes(list[Node]):
 
 
 @contextmanager
-def running(prefix: str | Path, count: int = 1, heap: str = "1g") -> Iterator[Nodes]:
-    """`prefix` is the conda environment that holds OpenSearch."""
+def running(prefix: str | Path, count: int = 1, heap: str = "1g", is_brief: bool = False) -> Iterator[Nodes]:
+    """`prefix` is the conda environment that holds OpenSearch. Nodes that are `is_brief` suit tests, not timings."""
+    # In a node's first minutes, the optimising compiler takes about as much CPU time as all its work.
+    jvm = [f"-Xms{heap}", f"-Xmx{heap}", *["-XX:TieredStopAtLevel=1"] * is_brief]
     ports = _free_ports(2 * count)
     common = {
         "cluster.name": f"scratch-{ports[0]}",
@@ -125,7 +127,7 @@ def running(prefix: str | Path, count: int = 1, heap: str = "1g") -> Iterator[No
                 "node.roles": ["data"] if number else ["cluster_manager", "data"],
                 "transport.port": ports[count + number],
             }
-            nodes.append(Node(Path(prefix).resolve(), Path(folder, str(number)), ports[number], common | own, heap))
+            nodes.append(Node(Path(prefix).resolve(), Path(folder, str(number)), ports[number], common | own, jvm))
             stack.callback(nodes[-1].kill)
             nodes[-1].start()
         nodes.wait()

@@ -27,7 +27,7 @@ def running_nodes(count):
         pytest.skip("needs OpenSearch: set OPENSEARCH_PREFIX to a conda environment that holds it")
     from native_bench.nodes import running
 
-    return running(os.environ["OPENSEARCH_PREFIX"], count)
+    return running(os.environ["OPENSEARCH_PREFIX"], count, is_brief=True)
 
 
 @pytest.fixture(scope="session")

@@ -22,7 +22,10 @@ _TEXT_CHARS = 400
 _READ_CHARS = 100_000
 
 
-def find_plans(sessions: Sessions, query: str, filters: Filters, notes: list[str]) -> Iterator[Plan]:
+def find_plans(
+    sessions: Sessions, query: str, filters: Filters, notes: list[str], owners: Array | None = None
+) -> Iterator[Plan]:
+    """`owners` has each row's. A colleague's file of the same name is another file."""
     table, timeline = sessions.table, sessions.timeline
     if not table.documents.any():
         notes.append("There are no plan documents. search_conversations finds plans that were only shown in a session.")
@@ -39,7 +42,8 @@ def find_plans(sessions: Sessions, query: str, filters: Filters, notes: list[str
         entry = table.entry(timeline.row(spot))
         path = os.fsdecode(entry.path)
         path = encodable(original_path(path) if entry.source == ARCHIVE else path)
-        author = _author(sessions, path, in_project)
+        authors = in_project if owners is None else in_project & (owners == owners[timeline.row(spot)])
+        author = _author(sessions, path, authors)
         if author is None and filters.project is not None:
             note = "A plan belongs to the project of its session. Matching plans with no session in it were left out."
             notes += [note] if note not in notes else []

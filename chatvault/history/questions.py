@@ -85,8 +85,8 @@ class History:
         patterns = count_patterns(self._sessions, kind, tool_name, self._allowed(asking), asking.notes)
         return islice(patterns, asking.offset, None)
 
-    def plans(self, asking: Asking, query: str) -> Iterator[Plan]:
-        return islice(find_plans(self._sessions, query, asking.filters, asking.notes), asking.offset, None)
+    def plans(self, asking: Asking, query: str, owners: Array | None = None) -> Iterator[Plan]:
+        return islice(find_plans(self._sessions, query, asking.filters, asking.notes, owners), asking.offset, None)
 
     def recent_sessions(self, asking: Asking, with_summary: bool) -> Iterator[Session]:
         return (describe_session(self._sessions, row, with_summary) for row in self._newest(asking)[asking.offset :])

@@ -8,6 +8,8 @@ import os
 from collections.abc import Collection, Iterator
 from itertools import islice
 
+import numpy as np
+
 from chatvault.calls.paths import parts_of
 from chatvault.calls.touches import Operation
 from chatvault.errors import quoted
@@ -85,7 +87,8 @@ class ClusterHistory:
         if not samples[1].rows:
             asking.notes += self._shelf.notes_on(Filters(project=filters.project))
         rows = list(dict.fromkeys(plans + authors + samples[0].rows + samples[1].rows))
-        return History(loader.load(rows, writing)).plans(asking, query)
+        owners = np.array([self._shelf.seen[row].owner for row in rows])
+        return History(loader.load(rows, writing)).plans(asking, query, owners)
 
     def recent_sessions(self, asking: Asking, with_summary: bool) -> Iterator[Session]:
         return self._sessions(self._newest(asking), asking.offset, with_summary)

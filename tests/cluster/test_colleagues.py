@@ -164,3 +164,26 @@ def test_many_unfinished_writes_cost_only_their_own_conversation(team, monkeypat
     assert [own["id"] for own in reply["results"]] == ["own"]
     assert "unfinished" in reply["notes"][0]
     assert [own["text"] for own in call(team, "bob", "get_conversation", {"id": "busy"})["messages"]] == ["ferry"]
+<<<<<<< ours
+=======
+
+
+def test_a_call_that_would_fetch_too_much_is_refused(team, monkeypatch):
+    push(team, "alice", "long", said("deploy " * 1000), project="/long")
+    push(team, "bob", "own", said("deploy"), project="/own")
+    team.refresh()
+    monkeypatch.setattr(blocks, "_MOST_BYTES", 5000)
+    with pytest.raises(VaultError, match="Narrow"):
+        ids(team, "bob", "search_conversations", query="deploy")
+    assert ids(team, "bob", "search_conversations", query="deploy", project="/own") == ["own"]
+
+
+def test_a_plan_s_session_is_its_owner_s(team):
+    for person, age in (("bob", 1), ("alice", 0)):
+        writing = [Message("assistant", "Edit", Kind.TOOL_CALL, call=EDIT)]
+        push(team, person, person, writing, project=f"/{person}", updated_at=THEN - age)
+    push(team, "bob", "plan", [Message("assistant", "deploy", Kind.REPLY)], is_document=True)
+    team.refresh()
+    (plan,) = call(team, "bob", "search_plans", {"query": "deploy"})["results"]
+    assert (plan["session"]["id"], plan["project"]) == ("bob", "/bob")
+>>>>>>> theirs

@@ -14,6 +14,7 @@ from chatvault.index.sections import SectionReader, SectionWriter, verified
 _DICTIONARY_BYTES = 256 << 10
 _TRAINING_BYTES = 4 << 20
 _SAMPLES = 512
+_FASTEST = -1000
 
 
 class BlobWriter:
@@ -37,9 +38,10 @@ class BlobWriter:
 class BlockWriter:
     """Small blocks are quick to read but compress badly. A dictionary, where there is enough data, makes up for it."""
 
-    def __init__(self, block_size: int) -> None:
+    def __init__(self, block_size: int, is_kept: bool = True) -> None:
+        """What is not kept beyond one call is hardly compressed."""
         self._block_size = block_size
-        self._compressor: zstandard.ZstdCompressor | None = None
+        self._compressor = None if is_kept else zstandard.ZstdCompressor(level=_FASTEST)
         self._dictionary = b""
         self._blocks = BlobWriter()
         self._waiting: list[bytes] = []

@@ -35,11 +35,11 @@ MAX_SPELLINGS = 1_600_000
 
 
 class SegmentBuilder:
-    def __init__(self) -> None:
+    def __init__(self, is_kept: bool = True) -> None:
         self.entries: list[Entry] = []
         self._vocabulary = VocabularyWriter()
-        self._text = BlockWriter(block_size=8192)
-        self._details = BlockWriter(block_size=2048)
+        self._text = BlockWriter(block_size=8192, is_kept=is_kept)
+        self._details = BlockWriter(block_size=2048, is_kept=is_kept)
         self._encode = msgspec.msgpack.Encoder().encode
         self._runs: list[tuple[int, int, int]] = []  # owner, index of the first message, its number in this segment
         self._kinds = bytearray()

@@ -22,7 +22,7 @@ _UNFETCHED = Message("", "", Kind.CONTEXT)
 
 def excerpts(shelf: Shelf, rows: Sequence[int], blocks: Iterable[Block], without_gaps: bool = False) -> Screen:
     """Row n there is `rows[n]`. `without_gaps` puts an empty message in the place of each that was not fetched."""
-    builder = SegmentBuilder()
+    builder = SegmentBuilder(is_kept=False)
     by_row = {row: list(own) for row, own in groupby(blocks, attrgetter("row"))}
     for serial, row in enumerate(rows, 1):
         version, end = shelf.seen[row].version, 0

@@ -101,7 +101,10 @@ class Push:
             wanted |= {name: choice[1]} if choice else {}
         changes: defaultdict[Visibility, list[str]] = defaultdict(list)
         for name, visibility in (wanted | {own.conversation.id: own.visibility for own in chosen}).items():
-            if (copy := self._copies.get(name)) and copy.published and copy.visibility != visibility:
+            copy = self._copies.get(name)
+            if not (copy and copy.published) or copy.visibility == visibility:
+                continue
+            if visibility == "private" or self._may_share(copy):
                 changes[visibility].append(name)
         for visibility, ids in sorted(changes.items()):  # private first
             if self._visit:
@@ -112,6 +115,15 @@ class Push:
                     self._receipts[name].copy.visibility = visibility
             self._report.shared[visibility] = len(ids)
 
+    def _may_share(self, copy: Copy) -> bool:
+        """Under the same id, another machine or a save may have put a conversation that was never chosen."""
+        choice = self._projects.choice(copy.conversation, None, None)
+        return self._is_ours(copy) or (choice is not None and choice[1] == "team")
+
+    def _is_ours(self, copy: Copy) -> bool:
+        receipt = self._receipts.get(copy.id)
+        return receipt is not None and (receipt.copy.published, receipt.copy.seal) == (copy.published, copy.seal)
+
     def _is_due(self, chosen: Chosen) -> bool:
         found = chosen.conversation
         copy, receipt = self._copies.get(found.id), self._receipts.get(found.id)
@@ -120,7 +132,7 @@ class Push:
             return False
         if not (copy and copy.published):
             return True
-        is_ours = receipt is not None and (receipt.copy.published, receipt.copy.seal) == (copy.published, copy.seal)
+        is_ours = self._is_ours(copy)
         # An agent deletes old transcripts and keeps their prompts, which must not replace the whole on the server.
         if (receipt and is_ours and receipt.mark == chosen.mark) or (found.prompts_only and not copy.prompts_only):
             self._report.unchanged += 1

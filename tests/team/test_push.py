@@ -154,6 +154,15 @@ def test_an_older_state_on_another_machine_does_not_replace_a_newer(home, push, 
     assert ana.texts("claude-code:one") == ["first", "second"]
 
 
+def test_sharing_a_folder_leaves_another_machine_s_namesake_private(home, corpus, push, ben, word):
+    write_conversation(corpus, "chatvault:3", f"salary {word}", updatedAt="2026-03-02T00:00:00Z")
+    push("--project", corpus)
+    shutil.rmtree(home / ".chatvault" / "team")
+    write_conversation(corpus, "chatvault:3", "release notes", updatedAt="2026-03-01T00:00:00Z")
+    assert "newer on the server" in push("--project", corpus, "--visibility", "team")
+    assert ben.finds(word) == []
+
+
 def test_an_interrupted_push_shows_nothing_partial_and_resumes(home, push, proxy, ana, word, monkeypatch):
     monkeypatch.setattr(sending, "PART_BYTES", 1)
     texts = [f"{word} {number}" for number in range(5)]

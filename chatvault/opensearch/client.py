@@ -58,6 +58,12 @@ class Action(NamedTuple):
     document: bytes | None = None
 
 
+class _Decoder:
+    """Quicker than the client's own."""
+
+    loads = staticmethod(msgspec.json.decode)
+
+
 class Client:
     """Safe to share between threads. Nothing is sent before the first request."""
 
@@ -86,6 +92,7 @@ class Client:
             max_retries=len(hosts),
             retry_on_timeout=len(hosts) > 1,
             retry_on_status=(502, 504),
+            serializers={"application/json": _Decoder()},
         ).transport
 
     def request(self, method: str, path: str, body: Json | list[Json] | bytes | None = None, **options: object) -> Json:
@@ -105,7 +112,7 @@ class Client:
                 if status != 429:
                     raise refusal.as_error() from None
                 continue
-            except self._errors.SerializationError:
+            except (self._errors.SerializationError, msgspec.DecodeError):
                 reply = None
             if not isinstance(reply, dict):
                 raise Unavailable(f"What answers at {self._places} is not OpenSearch.")

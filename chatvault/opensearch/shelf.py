@@ -119,7 +119,7 @@ class Shelf:
         ids = list({name for own in found for name in (own.id, own.parent_id or own.id)} - self._holders.keys())
         for start in range(0, len(ids), RESULT_WINDOW):
             wanted = {term_of(name): name for name in ids[start : start + RESULT_WINDOW]}
-            owners = {"owners": {"terms": {"field": "owner", "size": _MOST_HOLDERS}}}
+            owners = {"owners": {"terms": {"field": "owner", "size": _MOST_HOLDERS, "execution_hint": "map"}}}
             by_id = {"terms": {"field": "id", "size": len(wanted), "execution_hint": "map"}, "aggs": owners}
             short_for_own = all_of(term("owner", person), terms("names", wanted))
             reply, own = self.lens.heads(

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from chatvault.errors import VaultError
 from chatvault.model import Image, Message
 from chatvault.opensearch.access import PAGE
 from chatvault.opensearch.client import Json, Unavailable
@@ -18,6 +19,7 @@ from chatvault.search.screen import StoredMessage, masked_message
 _FIRST_PAGE = 8  # documents; most readers stop early
 _FULL_PAGE = 80
 _PAGE_BYTES = 6 << 20  # later pages go by the size of the documents so far
+_MOST_BYTES = 256 << 20  # messages are fetched whole, and a few huge ones must not use up the server's memory
 _ROWS_PER_SEARCH = 32  # a query may have 1,024 clauses
 
 
@@ -25,6 +27,7 @@ class Block(NamedTuple):
     row: int
     first: int
     messages: list[Message]
+    size: int = 0
 
 
 class FetchedMessage(StoredMessage):
@@ -53,11 +56,17 @@ def messages_from(shelf: Shelf, row: int, start: int) -> Iterator[tuple[int, Mes
 
 def blocks_of(shelf: Shelf, wanted: Mapping[int, Json]) -> list[Block]:
     """For each of these conversations the blocks that its query finds, in order."""
-    rows, found = list(wanted), list[Block]()
+    rows, found, size = list(wanted), list[Block](), 0
     for start in range(0, len(rows), _ROWS_PER_SEARCH):
         some = rows[start : start + _ROWS_PER_SEARCH]
         query = any_of(*(all_of(term("key", shelf.seen[row].key), wanted[row]) for row in some))
-        found += _blocks(shelf, some, query, _FULL_PAGE)
+        for block in _blocks(shelf, some, query, _FULL_PAGE):
+            found.append(block)
+            if (size := size + block.size) > _MOST_BYTES:
+                raise VaultError(
+                    f"The answer needs more than {_MOST_BYTES >> 20} MB of very long messages. "
+                    "Narrow it with a project or a timeframe."
+                )
     return found
 
 
@@ -76,7 +85,7 @@ def image_bytes(shelf: Shelf, row: int, image: Image) -> bytes:
 
 def _blocks(shelf: Shelf, rows: Iterable[int], query: Json, size: int) -> Iterator[Block]:
     for key, first, body in _bodies(shelf, rows, all_of(term("type", Type.BLOCK), query), size):
-        yield Block(shelf.row(key), first, decode_messages(body))
+        yield Block(shelf.row(key), first, decode_messages(body), len(body))
 
 
 def _bodies(shelf: Shelf, rows: Iterable[int], query: Json, size: int) -> Iterator[tuple[str, int, str]]:

@@ -9,8 +9,9 @@ from mirror import call
 from msgspec.structs import replace
 
 from chatvault.config import Settings
+from chatvault.errors import VaultError
 from chatvault.model import Action, Conversation, Ending, EndState, Image, Kind, Message, Outcome, ToolCall, ToolResult
-from chatvault.opensearch import access
+from chatvault.opensearch import access, blocks
 from chatvault.opensearch.access import Access
 from chatvault.opensearch.records import Progress
 from chatvault.service import Service
@@ -164,8 +165,6 @@ def test_many_unfinished_writes_cost_only_their_own_conversation(team, monkeypat
     assert [own["id"] for own in reply["results"]] == ["own"]
     assert "unfinished" in reply["notes"][0]
     assert [own["text"] for own in call(team, "bob", "get_conversation", {"id": "busy"})["messages"]] == ["ferry"]
-<<<<<<< ours
-=======
 
 
 def test_a_call_that_would_fetch_too_much_is_refused(team, monkeypatch):
@@ -176,14 +175,3 @@ def test_a_call_that_would_fetch_too_much_is_refused(team, monkeypatch):
     with pytest.raises(VaultError, match="Narrow"):
         ids(team, "bob", "search_conversations", query="deploy")
     assert ids(team, "bob", "search_conversations", query="deploy", project="/own") == ["own"]
-
-
-def test_a_plan_s_session_is_its_owner_s(team):
-    for person, age in (("bob", 1), ("alice", 0)):
-        writing = [Message("assistant", "Edit", Kind.TOOL_CALL, call=EDIT)]
-        push(team, person, person, writing, project=f"/{person}", updated_at=THEN - age)
-    push(team, "bob", "plan", [Message("assistant", "deploy", Kind.REPLY)], is_document=True)
-    team.refresh()
-    (plan,) = call(team, "bob", "search_plans", {"query": "deploy"})["results"]
-    assert (plan["session"]["id"], plan["project"]) == ("bob", "/bob")
->>>>>>> theirs

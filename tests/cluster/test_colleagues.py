@@ -20,7 +20,7 @@ from chatvault.team.protocol import Part
 from chatvault.tools.page import table as page
 
 THEN, YEAR_1, YEAR_9999 = 1_700_000_000_000, -62_135_596_800_000, 253_402_300_799_999
-EDIT = ToolCall("Edit", Action.EDIT, ("/plans/main.py",))
+EDIT = ToolCall("Edit", Action.EDIT, ("/plans/main.md",))
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +41,7 @@ def team(opened):
 
 def push(team, person, name, messages, source="claude-code", after=None, complete=True, **fields):
     found = replace(Conversation(name, "p", "deploy", THEN, "fp"), **fields)
-    path = "/plans/main.py" if found.is_document else ""
+    path = "/plans/main.md" if found.is_document else ""
     part = Part(found, source, "team", after or Progress(), complete, messages, path=path)
     return receiving.write(Access(team.cluster, person), msgspec.json.encode(part)).copy
 
@@ -92,7 +92,7 @@ def test_no_odd_conversation_makes_a_call_fail(team, only_empty):
     asked = [
         *(("search_conversations", {"query": query, "explain": True}) for query in ("deploy", "=>", "key in 2023")),
         ("search_conversations", {"query": "deploy", "detail_level": "detailed", "sort": "newest"}),
-        ("find_file_context", {"filepath": "main.py"}),
+        ("find_file_context", {"filepath": "main.md"}),
         ("get_error_solutions", {"error_pattern": "KeyError: no such key"}),
         ("find_similar_queries", {"query": "deploy"}),
         ("search_plans", {"query": "deploy"}),
@@ -113,7 +113,7 @@ def test_a_colleague_s_copy_does_not_fold_one_s_own_away(team):
         push(team, person, name, messages, fork_points=(7,), updated_at=THEN - age)
     team.refresh()
     assert sorted(ids(team, "bob", "search_conversations", query="deploy")) == ["older", "own"]
-    assert sorted(ids(team, "bob", "find_file_context", filepath="main.py")) == ["older", "own"]
+    assert sorted(ids(team, "bob", "find_file_context", filepath="main.md")) == ["older", "own"]
 
 
 def test_a_colleague_s_id_does_not_take_one_s_own_session_id(team):

@@ -175,3 +175,13 @@ def test_a_call_that_would_fetch_too_much_is_refused(team, monkeypatch):
     with pytest.raises(VaultError, match="Narrow"):
         ids(team, "bob", "search_conversations", query="deploy")
     assert ids(team, "bob", "search_conversations", query="deploy", project="/own") == ["own"]
+
+
+def test_a_plan_s_session_is_its_owner_s(team):
+    for person, age in (("bob", 1), ("alice", 0)):
+        writing = [Message("assistant", "Edit", Kind.TOOL_CALL, call=EDIT)]
+        push(team, person, person, writing, project=f"/{person}", updated_at=THEN - age)
+    push(team, "bob", "plan", [Message("assistant", "deploy", Kind.REPLY)], is_document=True)
+    team.refresh()
+    (plan,) = call(team, "bob", "search_plans", {"query": "deploy"})["results"]
+    assert (plan["session"]["id"], plan["project"]) == ("bob", "/bob")

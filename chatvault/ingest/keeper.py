@@ -89,6 +89,7 @@ class Keeper:
         self.heals = 0
         self._swept_at = _NEVER  # when the last complete sweep began
         self._checked_at = _NEVER  # when the last complete check of the active files began
+        self._changed_at = _NEVER
         self._fresh_for = 0.0
         self._failures: dict[str, str] = {}
         self._active: dict[bytes, Source] = {}
@@ -99,7 +100,7 @@ class Keeper:
     def standing(self, refresh: bool = True) -> Standing:
         """The state to answer a request from. Raises `CacheDamaged`, after which the caller should `heal`."""
         asked = arrival.get() or perf_counter()
-        not_before = asked - self._fresh_for if refresh else 0.0
+        not_before = max(asked - self._fresh_for, self._changed_at) if refresh else 0.0
         if refresh and self._fresh_for / 2 < asked - self._swept_at <= self._fresh_for:
             self._start_sweep()
         while True:
@@ -164,6 +165,10 @@ class Keeper:
         """This process changed a file, which its next request must see."""
         with self._ledger.mutex:
             self._written[os.fsencode(path)] = source, perf_counter()
+
+    def expect_change(self) -> None:
+        """Another process changed some file, which the next request must see."""
+        self._changed_at = perf_counter()
 
     def unindexed(self, source: Source, snapshot: Snapshot) -> list[str]:
         """The files of a source that the snapshot does not yet reflect."""

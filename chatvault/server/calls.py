@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 _Result = TypeVar("_Result")
 # How long after indexing begins a request still waits for it, before answering from the part that is done.
-_PATIENCE_SECONDS = 2.5
+PATIENCE_SECONDS = 2.5
 _PARALLEL_CALLS = 8
 _TURN_SECONDS = 0.1
 
@@ -35,7 +35,7 @@ class Calls:
             if self._service is None:
                 from chatvault.service import Service
 
-                self._service = Service(self.settings, max_bytes=self.settings.max_bytes, patience=_PATIENCE_SECONDS)
+                self._service = Service(self.settings, max_bytes=self.settings.max_bytes, patience=PATIENCE_SECONDS)
                 self._service.warm_up()
             return self._service
 

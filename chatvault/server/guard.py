@@ -14,6 +14,7 @@ from chatvault.callers import Caller
 from chatvault.errors import VaultError
 from chatvault.server.bodies import MAX_BYTES, Bodies
 from chatvault.server.calls import Calls
+from chatvault.server.deputies import Deputies
 from chatvault.server.hosts import Hosts
 from chatvault.server.logs import Log
 from chatvault.server.metrics import Metrics
@@ -52,7 +53,8 @@ class _Places:
 class Guard:
     def __init__(self, identify: Identify, calls: Calls, metrics: Metrics, log: Log) -> None:
         self._identify, self._calls, self._metrics = identify, calls, metrics
-        self._log = log
+        self._log, self._deputies = log, Deputies(calls.settings)
+        metrics.deputies.set_function(lambda: self._deputies.ready)
         self._hosts, self._bodies = Hosts(calls.settings.allowed_hosts), Bodies()
         self._requests, self._streams = _Places(MAX_REQUESTS, "requests"), _Places(MAX_STREAMS, "streams")
         self._strangers = _Places(_MAX_PUBLIC_REQUESTS, "requests without a token")
@@ -66,7 +68,7 @@ class Guard:
         self._routes += [(route, self._strangers) for route in routes.public]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        scope[SCOPE_KEY] = visit = Visit(self._calls)
+        scope[SCOPE_KEY] = visit = Visit(self._calls, self._deputies)
         began = time.perf_counter()
 
         async def send_noting_status(message: Message) -> None:

@@ -21,6 +21,7 @@ class Metrics:
             "chatvault_tool_seconds", "Time of a call, waiting included", ["tool"], buckets=_BUCKETS, registry=registry
         )
         self.open_requests = Gauge("chatvault_open_requests", "Requests being answered", registry=registry)
+        self.deputies = Gauge("chatvault_deputies", "Further processes that answer searches", registry=registry)
         self.open_streams = Gauge("chatvault_open_streams", "SSE sessions", registry=registry)
         self.dropped_lines = Gauge("chatvault_dropped_log_lines", "Log lines that found no room", registry=registry)
 

@@ -1,7 +1,8 @@
 """What a route knows of the request that the guard let in, and how it runs a tool for it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 from starlette.requests import HTTPConnection
@@ -9,6 +10,7 @@ from starlette.requests import HTTPConnection
 from chatvault.callers import Caller
 from chatvault.errors import UnknownTool, VaultError
 from chatvault.server.calls import Calls
+from chatvault.server.deputies import Deputies
 
 if TYPE_CHECKING:
     from chatvault.service import Service
@@ -22,6 +24,7 @@ class Visit:
     """Its texts go to logs and metrics, so none may be chosen by a client."""
 
     calls: Calls
+    deputies: Deputies
     route: str = "other"
     status: int = 0
     caller: Caller | None = None  # None on a route that needs no token
@@ -42,16 +45,22 @@ def caller_of(request: HTTPConnection) -> Caller:
 
 
 async def run_tool(request: HTTPConnection, name: str, arguments: Mapping[str, object]) -> object:
-    """The tool's result struct, for the request's caller."""
-    return await run_with_service(request, name, lambda service, caller: service.run(name, arguments, caller))
+    """The tool's result for the request's caller, fit only to be encoded."""
+    visit, caller = visit_of(request), caller_of(request)
+    here = partial(visit.calls.run, lambda service: service.run(name, arguments, caller))
+    return await _counted(visit, name, visit.deputies.run(name, arguments, here))
 
 
 async def run_with_service(request: HTTPConnection, name: str, work: Callable[["Service", Caller], _Result]) -> _Result:
     """Blocking work on the tools' threads, logged and counted as the tool `name`."""
     visit, caller = visit_of(request), caller_of(request)
+    return await _counted(visit, name, visit.calls.run(lambda service: work(service, caller)))
+
+
+async def _counted(visit: Visit, name: str, work: Awaitable[_Result]) -> _Result:
     visit.tool, visit.outcome = name, "cancelled"
     try:
-        result = await visit.calls.run(lambda service: work(service, caller))
+        result = await work
     except Exception as error:
         visit.outcome = "error" if isinstance(error, VaultError) else "bug"
         if isinstance(error, UnknownTool):

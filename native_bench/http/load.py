@@ -87,20 +87,24 @@ class Load:
     def _end_stage(self) -> None:
         times, self._times = sorted(self._times), []
         (began, cpu_before), self._stage_start = self._stage_start, (time.perf_counter(), self._server_cpu())
-        (now, cpu), memory, stages = self._stage_start, self._server.memory_info(), self._outcome.stages
+        (now, cpu), stages = self._stage_start, self._outcome.stages
+        memories = [process.memory_info() for process in self._processes()]
         stage = Stage(
             calls=(len(stages) + 1) * len(times),
             per_second=len(times) / (now - began),
             p50_ms=statistics.median(times),
             p95_ms=times[len(times) * 95 // 100],
             cpu_ms=1000 * (cpu - cpu_before) / len(times),
-            heap_mb=(memory.rss - getattr(memory, "shared", 0)) / MB,
-            resident_mb=memory.rss / MB,
+            heap_mb=sum(memory.rss - getattr(memory, "shared", 0) for memory in memories) / MB,
+            resident_mb=sum(memory.rss for memory in memories) / MB,
         )
         stages.append(stage)
 
     def _server_cpu(self) -> float:
-        return sum(self._server.cpu_times()[:4])
+        return sum(sum(process.cpu_times()[:4]) for process in self._processes())
+
+    def _processes(self) -> list[psutil.Process]:
+        return [self._server, *self._server.children()]
 
     async def _grow(self) -> None:
         """Most messages go to the latest few logs, as agents at work write them, and one in ten to any log."""

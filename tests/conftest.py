@@ -54,3 +54,10 @@ def vault():
     """The default vault of the scratch home: its corpus and its Claude Code logs."""
     with Vault() as opened:
         yield opened
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    (folder := tmp_path / "shop").mkdir()
+    monkeypatch.chdir(folder)
+    return folder

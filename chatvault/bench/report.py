@@ -1,6 +1,5 @@
 """What a run found, and the targets it is held to."""
 
-import os
 import platform
 from importlib.metadata import version
 
@@ -8,6 +7,7 @@ import psutil
 from msgspec import Struct
 
 import chatvault
+from chatvault.processes import core_count
 
 OVERALL = "overall"
 
@@ -92,8 +92,6 @@ def targets_for(subject: Subject) -> dict[str, float]:
 
 
 def this_machine() -> Machine:
-    # A container or `taskset` may grant fewer cores than the machine has.
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     versions = {"chatvault": chatvault.__version__, "python": platform.python_version()}
     versions |= {name: version(name) for name in ("numpy", "msgspec", "pyroaring", "zstandard", "mcp")}
-    return Machine(platform.platform(), cores, round(psutil.virtual_memory().total / 1e9, 1), versions)
+    return Machine(platform.platform(), core_count(), round(psutil.virtual_memory().total / 1e9, 1), versions)

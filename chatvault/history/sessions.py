@@ -19,7 +19,6 @@ from chatvault.times import to_iso
 
 BRIEF = 200  # characters of a quotation
 _TITLE_CHARS = 100
-_MAX_CACHED = 4096
 _MAX_EDIT_CHARS = 200_000
 
 
@@ -35,7 +34,6 @@ class Placement(TypedDict):
 class Sessions:
     def __init__(self, screen: Screen) -> None:
         self._screen, self.table = screen, screen.snapshot.table
-        self._conversations: dict[int, Conversation] = {}
         self.shell_folders: dict[int, frozenset[tuple[str, ...]]] = {}  # by use; see `folders.possible_folders`
 
     @cached_property
@@ -60,11 +58,7 @@ class Sessions:
         return prompts
 
     def conversation(self, row: int) -> Conversation:
-        if (found := self._conversations.get(row)) is None:
-            if len(self._conversations) >= _MAX_CACHED:
-                self._conversations = {}
-            found = self._conversations[row] = self._screen.conversation(row)
-        return found
+        return self._screen.conversation(row)
 
     def conversation_at(self, spot: int) -> Conversation:
         return self.conversation(self.timeline.row(spot))

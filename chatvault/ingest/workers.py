@@ -16,11 +16,11 @@ import msgspec
 
 from chatvault.ingest.batches import read_batch
 from chatvault.ingest.jobs import Job, Report
+from chatvault.processes import command_running, core_count
 
 _MAX_WORKERS = 6
 # Left to itself, glibc comes to keep a segment's large arrays on its heap, which then grows from batch to batch.
 _ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "MALLOC_MMAP_THRESHOLD_": "5000000", "MALLOC_TRIM_THRESHOLD_": "20000000"}
-_START = "import sys; sys.path[:] = sys.argv[1:]; from chatvault.ingest.workers import serve; serve()"
 
 
 class News(NamedTuple):
@@ -32,8 +32,7 @@ class News(NamedTuple):
 
 
 def worker_count() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, _MAX_WORKERS)
+    return min(core_count(), _MAX_WORKERS)
 
 
 class Pool:
@@ -73,7 +72,7 @@ class Pool:
 
     def _start(self) -> subprocess.Popen[bytes]:
         process = subprocess.Popen(
-            [sys.executable, "-c", _START, *map(os.path.abspath, sys.path)],
+            command_running("chatvault.ingest.workers", "serve"),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=os.environ | _ENVIRONMENT,

@@ -23,10 +23,10 @@ from chatvault.opensearch.shelf import (
 )
 from chatvault.search.activity import Activity
 from chatvault.search.conversations import Listed, resolve_among
+from chatvault.search.corrections import with_corrections_named
 from chatvault.search.fusion import Sense
 from chatvault.search.request import Filters, Page, Request
 from chatvault.search.screen import StoredMessage, masked_conversation
-from chatvault.search.view import with_corrections_named
 
 IS_SUBAGENT = {"exists": {"field": "parent"}}
 _MOST_NAMESAKES = 100

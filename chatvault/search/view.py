@@ -10,8 +10,8 @@ from chatvault.index.entries import Column, Entry, Flag, key_for
 from chatvault.index.snapshot import Snapshot
 from chatvault.model import Conversation
 from chatvault.search.activity import Activity, count_activity
-from chatvault.search.conversations import Conversations, Listed, resolve_among
-from chatvault.search.corrections import name_corrections
+from chatvault.search.conversations import Listed, resolve_among
+from chatvault.search.corrections import with_corrections_named
 from chatvault.search.engine import search
 from chatvault.search.filters import allowed_rows
 from chatvault.search.forks import Forks
@@ -20,8 +20,6 @@ from chatvault.search.inventory import Inventory
 from chatvault.search.ordering import best_first
 from chatvault.search.request import Filters, Page, Request
 from chatvault.search.screen import Screen, StoredMessage
-
-_WITNESSES = 5  # conversations in which a corrected word is looked for
 
 
 class View:
@@ -106,16 +104,3 @@ class View:
 
     def path(self, row: int) -> str:
         return os.fsdecode(self._table.entry(row).path)
-
-
-def with_corrections_named(view: Conversations, page: Page) -> Page:
-    def shown_texts(shown: Page) -> Iterator[str]:
-        yield from (snippet.text for match in shown.matches for snippet in match.snippets)
-        for found in (view.conversation(match.row) for match in shown.matches):
-            yield f"{found.title} {found.local_title or ''}"
-
-    def witnesses(word: str) -> Page:
-        return view.search(Request(word, "any", "matches", Filters(), 0, _WITNESSES, 0.0))
-
-    name_corrections(page, shown_texts, witnesses)
-    return page

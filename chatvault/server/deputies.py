@@ -4,9 +4,7 @@ A deputy is one more reader of the shared cache. Whatever it cannot answer, erro
 """
 
 import asyncio
-import os
 import pickle
-import sys
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Mapping
@@ -15,13 +13,13 @@ from contextlib import suppress
 import msgspec
 
 from chatvault.config import Settings
+from chatvault.processes import command_running, core_count
 
 TOOL = "search_conversations"
 BACKLOG = 4  # searches under way in one process, from which another process pays
 ANSWER_SECONDS = 10.0
 _MOST = 3
 _RESTART_SECONDS = 60.0
-_START = "import sys; sys.path[:] = sys.argv[1:]; from chatvault.server.deputy import serve; serve()"
 
 
 class Deputies:
@@ -29,9 +27,8 @@ class Deputies:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         # Without a cache, each would hold an index of its own. A cluster does its searching elsewhere.
-        self._most = min(cores - 1, _MOST) if settings.cache_dir and not settings.opensearch_url else 0
+        self._most = min(core_count() - 1, _MOST) if settings.cache_dir and not settings.opensearch_url else 0
         self._all: list[_Deputy] = []
         self._own_searches = self._writes = 0
         self._start_after = 0.0
@@ -95,7 +92,7 @@ class _Deputy:
 
     async def _live(self, settings: Settings) -> None:
         with suppress(OSError, EOFError):
-            command, pipe = [sys.executable, "-c", _START, *map(os.path.abspath, sys.path)], asyncio.subprocess.PIPE
+            command, pipe = command_running("chatvault.server.deputy", "serve"), asyncio.subprocess.PIPE
             self._process = await asyncio.create_subprocess_exec(*command, stdin=pipe, stdout=pipe)
             try:
                 self._send(settings)

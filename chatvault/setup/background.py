@@ -6,7 +6,6 @@ drops that mark before it lists the tickets, so each ticket is seen by the one a
 
 import os
 import subprocess
-import sys
 import time
 from contextlib import suppress
 
@@ -16,12 +15,12 @@ from xxhash import xxh3_64_hexdigest
 from chatvault import disk
 from chatvault.config import Settings, home_folder
 from chatvault.errors import VaultError
+from chatvault.processes import command_running
 from chatvault.store.files import make_folder, write_file
 
 _EXPECTED, _TICKET = "expected", ".ticket"
 _STALE_SECONDS = 10.0  # a process that waits renews the mark, so an older one was left by a crash
 _LAG_SECONDS = 1.0  # Claude Code may write a session's last lines after the hook has fired
-_START = "import sys; sys.path[:] = sys.argv[1:]; from chatvault.setup.background import main; main()"
 _DETACHED_ON_WINDOWS = 0x08000200  # CREATE_NO_WINDOW and CREATE_NEW_PROCESS_GROUP
 
 
@@ -63,7 +62,7 @@ def wake(settings: Settings) -> None:
         except FileNotFoundError:
             return  # the process has just begun, and has yet to list the tickets
     subprocess.Popen(
-        [sys.executable, "-c", _START, *map(os.path.abspath, sys.path)],
+        command_running("chatvault.setup.background", "main"),
         env=os.environ | {"_CHATVAULT_HOOK_SETTINGS": msgspec.json.encode(settings).decode()},
         # An open pipe would keep the agent waiting, and on Windows a working directory cannot be deleted.
         stdin=subprocess.DEVNULL,

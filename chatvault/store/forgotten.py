@@ -15,6 +15,7 @@ from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 from chatvault.config import Settings, home_folder
 from chatvault.errors import VaultError
 from chatvault.model import Conversation
+from chatvault.store.versioned import read_versioned
 
 VERSION = 1
 EXCLUDED = 1  # stands for the setting where a `Forgetting.key` is expected
@@ -71,10 +72,6 @@ class ForgetList(msgspec.Struct, forbid_unknown_fields=True, dict=True):
 
     def entry_for(self, conversation_id: str | None) -> Forgetting | None:
         return self.ids.get(hashed(conversation_id)) if conversation_id and self.entries else None
-
-
-class _Versioned(msgspec.Struct):
-    version: int
 
 
 class Barrier:
@@ -143,13 +140,7 @@ def _barrier(gate: Gate, mark: tuple[int, ...] | None) -> Barrier:
 
 def read_forget_list(path: str) -> ForgetList:
     try:
-        with open(path, "rb") as file:
-            data = file.read().removeprefix(b"\xef\xbb\xbf")
-        if (version := msgspec.json.decode(data, type=_Versioned).version) != VERSION:
-            raise VaultError(f"{path} has version {version}, and this chatvault reads {VERSION}. Upgrade chatvault.")
-        return msgspec.json.decode(data, type=ForgetList)
-    except (FileNotFoundError, NotADirectoryError):
-        return ForgetList(VERSION, [])
+        return read_versioned(path, ForgetList, VERSION) or ForgetList(VERSION, [])
     except (OSError, ValueError, RecursionError) as error:
         raise _broken(path, error) from None
 

@@ -16,6 +16,7 @@ from chatvault.config import home_folder
 from chatvault.errors import UsageError, VaultError
 from chatvault.store.files import locked_folder, remove_leftovers, write_file
 from chatvault.store.forgotten import hashed
+from chatvault.store.versioned import Versioned, read_versioned
 from chatvault.team.projects import Rule
 from chatvault.team.protocol import Copy
 
@@ -25,15 +26,11 @@ _LOCK_SECONDS = 3.0
 _PORTS = {"http": 80, "https": 443}
 
 
-class _Versioned(Struct):
-    version: int
-
-
-_Stored = TypeVar("_Stored", bound=_Versioned)
+_Stored = TypeVar("_Stored", bound=Versioned)
 
 
 # A field that a rewrite would drop is refused.
-class Choices(_Versioned, forbid_unknown_fields=True):
+class Choices(Versioned, forbid_unknown_fields=True):
     url: str
     projects: dict[str, Rule] = {}
     allow_http: bool = False
@@ -47,7 +44,7 @@ class Receipt(Struct, omit_defaults=True, forbid_unknown_fields=True):
     mark: str = ""  # of the local conversation, once all of it was acknowledged
 
 
-class Receipts(_Versioned, forbid_unknown_fields=True):
+class Receipts(Versioned, forbid_unknown_fields=True):
     person: str | None = None
     token_id: str | None = None
     obeyed: list[str] = []  # the entries of the forget list that were applied to all that the person has there
@@ -146,12 +143,6 @@ def _root() -> str:
 
 def _read(path: str, kind: type[_Stored]) -> _Stored | None:
     try:
-        with open(path, "rb") as file:
-            data = file.read().removeprefix(b"\xef\xbb\xbf")
-        if (version := msgspec.json.decode(data, type=_Versioned).version) != VERSION:
-            raise VaultError(f"{path} has version {version}, and this chatvault reads {VERSION}. Upgrade chatvault.")
-        return msgspec.json.decode(data, type=kind)
-    except (FileNotFoundError, NotADirectoryError):
-        return None
+        return read_versioned(path, kind, VERSION)
     except (OSError, ValueError, RecursionError) as error:
         raise VaultError(f"{path} cannot be read: {error}. Mend it, or delete it and push again.") from None

@@ -27,13 +27,6 @@ WRITERS = {name: agent.write for name, agent in AGENTS.items()} | {"recorder": w
 every_source = pytest.mark.parametrize("platform", WRITERS)
 
 
-@pytest.fixture
-def project(tmp_path, monkeypatch):
-    (folder := tmp_path / "shop").mkdir()
-    monkeypatch.chdir(folder)
-    return folder
-
-
 def everything():
     with Vault() as vault:
         return {

@@ -232,13 +232,6 @@ every_agent = pytest.mark.parametrize("platform", AGENTS)
 
 
 @pytest.fixture
-def project(tmp_path, monkeypatch):
-    (folder := tmp_path / "shop").mkdir()
-    monkeypatch.chdir(folder)
-    return folder
-
-
-@pytest.fixture
 def vault(project):
     with Vault() as opened:
         yield opened

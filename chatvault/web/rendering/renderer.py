@@ -1,8 +1,6 @@
 """Renders in a process of its own, since some texts keep a parser busy for hours, and no thread can be stopped."""
 
-import os
 import subprocess
-import sys
 import threading
 import time
 from collections import deque
@@ -11,9 +9,9 @@ from contextlib import suppress
 
 import msgspec
 
+from chatvault.processes import command_running
 from chatvault.web.rendering.jobs import Job
 
-_START = "import sys; sys.path[:] = sys.argv[1:]; from chatvault.web.rendering.worker import serve; serve()"
 _REQUEST_SECONDS = 10.0
 
 
@@ -50,7 +48,7 @@ class Renderer:
     def _running(self) -> subprocess.Popen[bytes]:
         if self._process is None or self._process.poll() is not None:
             self._stop()
-            command = [sys.executable, "-c", _START, *map(os.path.abspath, sys.path)]
+            command = command_running("chatvault.web.rendering.worker", "serve")
             # What it might print could quote a conversation, and the server's log must not.
             self._process = subprocess.Popen(
                 command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL

@@ -1,6 +1,7 @@
 """The right conversation first."""
 
 import math
+import os
 from datetime import UTC, date, datetime, timedelta
 
 import pytest
@@ -230,6 +231,7 @@ def test_s3_the_literal_is_first_among_many_near_misses(corpus, vault, literal, 
 def test_scores_do_not_depend_on_what_was_deleted(corpus, vault):
     write_conversation(corpus, "kept", "the pool leaked", "so it did")
     gone = write_conversation(corpus, "gone", "word " * 300)
+    os.utime(gone, (1_700_000_000, 1_700_000_000))  # stored last: a passage just before the hit would move its score
     vault.refresh()
     gone.unlink()
     with Vault(cache_dir="off") as fresh:

@@ -24,9 +24,9 @@ def close_chain(chain: bytes, title: str) -> str:
     return "fpc1:" + sha256(chain + title.encode()).hexdigest()
 
 
-def text_digest(texts: Iterable[str], first_index: int = 0, before: int = 0) -> int:
+def text_digest(texts: Iterable[bytes], first_index: int = 0, before: int = 0) -> int:
     """Much cheaper than a chain, and like it the same however the messages are split into pieces."""
-    return (before + sum(map(xxh3_64_intdigest, map(str.encode, texts), count(first_index)))) % (1 << 64)
+    return (before + sum(map(xxh3_64_intdigest, texts, count(first_index)))) % (1 << 64)
 
 
 def record_key(record_id: str) -> int:

@@ -1,12 +1,14 @@
 """How chatvault finds and starts other processes, and how many cores they can have."""
 
+import mmap
 import os
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, cast
 
 if TYPE_CHECKING:
+    from io import BufferedReader
     from queue import SimpleQueue
 
 
@@ -40,6 +42,14 @@ class ChildProcess:
         """Raises `EOFError` if the child has ended."""
         assert self._process.stdout
         return _receive(self._process.stdout)
+
+    def receive_large(self) -> mmap.mmap:
+        """A message that is not empty, in memory that goes back to the system as soon as it is let go."""
+        stream = cast("BufferedReader", self._process.stdout)
+        message = mmap.mmap(-1, _size_of_next(stream), access=mmap.ACCESS_COPY)
+        if stream.readinto(message) < len(message):
+            raise EOFError
+        return message
 
     def stop(self) -> None:
         self._process.kill()
@@ -84,11 +94,16 @@ def _send(stream: IO[bytes], data: bytes) -> None:
 
 
 def _receive(stream: IO[bytes]) -> bytes:
-    header = stream.read(8)
-    data = stream.read(int.from_bytes(header))
-    if len(header) < 8 or len(data) < int.from_bytes(header):
+    size = _size_of_next(stream)
+    if len(data := stream.read(size)) < size:
         raise EOFError
     return data
+
+
+def _size_of_next(stream: IO[bytes]) -> int:
+    if len(header := stream.read(8)) < 8:
+        raise EOFError
+    return int.from_bytes(header)
 
 
 def core_count() -> int:

@@ -2,6 +2,7 @@
 
 import threading
 from array import array
+from collections import deque
 from typing import Any, Self
 
 import numpy as np
@@ -38,9 +39,10 @@ class BlobWriter:
 class BlockWriter:
     """Small blocks are quick to read but compress badly. A dictionary, where there is enough data, makes up for it."""
 
-    def __init__(self, block_size: int, is_kept: bool = True) -> None:
-        """What is not kept beyond one call is hardly compressed."""
+    def __init__(self, block_size: int, is_kept: bool = True, waits: bool = False) -> None:
+        """What is not kept beyond one call is hardly compressed. If it `waits`, only `write` compresses."""
         self._block_size = block_size
+        self._held: deque[list[bytes]] | None = deque() if waits else None
         self._compressor = None if is_kept else zstandard.ZstdCompressor(level=_FASTEST)
         self._dictionary = b""
         self._blocks = BlobWriter()
@@ -49,6 +51,12 @@ class BlockWriter:
         self._lengths = array("q")
 
     def extend(self, records: list[bytes]) -> None:
+        if self._held is None:
+            self._extend(records)
+        else:
+            self._held.append(records)
+
+    def _extend(self, records: list[bytes]) -> None:
         self._lengths.extend(map(len, records))
         self._waiting += records
         self._waiting_bytes += sum(map(len, records))
@@ -56,6 +64,8 @@ class BlockWriter:
             self._compress(self._waiting_bytes - self._waiting_bytes % self._block_size)
 
     def write(self, sections: SectionWriter, name: str) -> None:
+        while self._held:
+            self._extend(self._held.popleft())
         self._compress(self._waiting_bytes)
         sections.add(f"{name}.block_size", np.array([self._block_size]))
         sections.add(f"{name}.dictionary", self._dictionary)
@@ -75,9 +85,10 @@ class BlockWriter:
 def _train(data: memoryview) -> bytes:
     samples: list[Any] = [bytes(data[start : start + 4096]) for start in range(0, len(data), len(data) // _SAMPLES)]
     try:
-        return zstandard.train_dictionary(_DICTIONARY_BYTES, samples, k=200, d=8, steps=1, accel=5, level=3).as_bytes()
+        trained = zstandard.train_dictionary(_DICTIONARY_BYTES, samples, k=200, d=8, f=16, steps=1, accel=10, level=3)
     except zstandard.ZstdError:
         return b""  # text so uniform that there is nothing to learn
+    return trained.as_bytes()
 
 
 def _prepared(dictionary: bytes) -> zstandard.ZstdCompressionDict | None:

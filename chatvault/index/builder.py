@@ -6,11 +6,13 @@ own, so that `index.revealed` can swap them.
 
 from array import array
 from collections import defaultdict
-from itertools import chain, groupby
+from itertools import chain, groupby, islice
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
+from chatvault.fingerprints import text_digest
 from chatvault.index.arrays import Array, join, narrowed, offsets
 from chatvault.index.blocks import BlockWriter
 from chatvault.index.entries import Entry, write_entries
@@ -19,10 +21,11 @@ from chatvault.index.labels import labels_of
 from chatvault.index.postings import PASSAGE_WORDS, POSITION_BITS, write_postings
 from chatvault.index.sections import SectionWriter
 from chatvault.index.segment import OPENS_COMMAND, OPENS_MESSAGE, TITLE_INDEX
-from chatvault.index.tokenizer import find_signs, find_words, next_safe_cut
-from chatvault.index.vocabulary import VocabularyWriter
+from chatvault.index.tokenizer import find_signs, next_safe_cut
+from chatvault.index.vocabulary import VocabularyWriter, Words
 from chatvault.index.weights import KIND_WEIGHTS
-from chatvault.masking.conversations import MaskedMessage
+from chatvault.masking.conversations import MaskedMessage, masked_messages, values_masked
+from chatvault.masking.sieve import Spellings
 from chatvault.model import Kind, Message
 
 # Every occurrence in a segment as one 64-bit integer, word above address, so that one sort gives all postings.
@@ -69,11 +72,21 @@ MAX_PASSAGES = 400_000
 MAX_SPELLINGS = 1_600_000
 
 
+class _Waiting(NamedTuple):
+    owner: int
+    first_index: int
+    messages: list[Message]
+    texts: list[bytes]
+    entry: Entry | None  # set if the messages are as written
+
+
 class SegmentBuilder:
-    def __init__(self, is_kept: bool = True) -> None:
+    def __init__(self, is_kept: bool = True, held_bytes: int = 0) -> None:
+        """Given `held_bytes`, that much text fills the segment, and only `finish` compresses it."""
         self.entries: list[Entry] = []
         self._vocabulary = VocabularyWriter()
-        self._text = BlockWriter(block_size=8192, is_kept=is_kept)
+        self._text = BlockWriter(block_size=8192, is_kept=is_kept, waits=bool(held_bytes))
+        self._most_text = held_bytes or MAX_TEXT_BYTES
         self._details = BlockWriter(block_size=2048, is_kept=is_kept)
         self._written = BlockWriter(block_size=1 << 16, is_kept=is_kept)
         self._masked = array("I")  # the messages that have a record in `_written`
@@ -84,7 +97,7 @@ class SegmentBuilder:
         self._origins = array("Q")
         self._commands: list[int] = []  # the messages that run one
         self._labelled: defaultdict[bytes, list[int]] = defaultdict(list)
-        self._waiting: list[bytes] = []
+        self._waiting: list[_Waiting] = []
         self._waiting_bytes = 0
         self._word_counts: list[Array] = []
         self._pairs = Pairs()
@@ -95,15 +108,55 @@ class SegmentBuilder:
     def is_full(self) -> bool:
         return (
             self._words >= MAX_WORDS
-            or self._text_bytes >= MAX_TEXT_BYTES
+            or self._text_bytes >= self._most_text
             or self._passages >= MAX_PASSAGES
             or len(self._vocabulary) >= MAX_SPELLINGS
         )
 
-    def add_messages(self, owner: int, first_index: int, messages: list[Message]) -> None:
-        for kind, alike in groupby(messages, type):
-            self._add_run(owner, first_index, run := list(alike), kind is MaskedMessage)
-            first_index += len(run) * (first_index != TITLE_INDEX)
+    @property
+    def is_worth_flushing(self) -> bool:
+        return self._waiting_bytes >= BATCH_BYTES // 2
+
+    def add_messages(self, owner: int, first_index: int, messages: list[Message], entry: Entry | None = None) -> None:
+        """With `entry` they are as written. They are then masked here, and counted in the entry by the next `flush`."""
+        texts, start = [message.text.encode() for message in messages], 0
+
+        def queue(end: int) -> None:
+            nonlocal start
+            if start < end:
+                index = first_index + start * (first_index != TITLE_INDEX)
+                self._waiting.append(_Waiting(owner, index, messages[start:end], texts[start:end], entry))
+            start = end
+
+        for place, text in enumerate(texts):
+            if len(text) > BATCH_BYTES:
+                queue(place)
+                self.flush()
+            self._waiting_bytes += len(text) + 1
+            if self._waiting_bytes >= BATCH_BYTES:
+                queue(place + 1)
+                self.flush()
+        queue(len(texts))
+
+    def add_titles(self, owner: int, titles: list[str]) -> None:
+        self.add_messages(owner, TITLE_INDEX, [Message("title", title, Kind.TITLE) for title in titles])
+
+    def flush(self) -> None:
+        waiting, self._waiting, self._waiting_bytes = self._waiting, [], 0
+        if not (texts := [text for own in waiting for text in own.texts]):
+            return
+        words = None if len(texts[0]) > BATCH_BYTES else Words(b"\n".join([*texts, PADDING]))
+        if any(own.entry for own in waiting) and _mask(waiting, texts, words):
+            texts = [text for own in waiting for text in own.texts]
+            words = words and Words(b"\n".join([*texts, PADDING]))
+        for owner, first_index, messages, _, _ in waiting:
+            for kind, alike in groupby(messages, type):
+                self._add_run(owner, first_index, run := list(alike), kind is MaskedMessage)
+                first_index += len(run) * (first_index != TITLE_INDEX)
+        if words:
+            self._add_texts(texts, words)
+        else:
+            self._add_long_text(texts[0])
 
     def _add_run(self, owner: int, first_index: int, messages: list[Message], is_masked: bool) -> None:
         for number, message in enumerate(messages if is_masked else (), len(self._kinds)):
@@ -124,21 +177,9 @@ class SegmentBuilder:
                     self._labelled[key].append(number)
                 if message.call and message.call.command:
                     self._commands.append(number)
-            text = message.text.encode()
-            if len(text) > BATCH_BYTES:
-                self._flush()
-                self._add_long_text(text)
-                continue
-            self._waiting.append(text)
-            self._waiting_bytes += len(text) + 1
-            if self._waiting_bytes >= BATCH_BYTES:
-                self._flush()
-
-    def add_titles(self, owner: int, titles: list[str]) -> None:
-        self.add_messages(owner, TITLE_INDEX, [Message("title", title, Kind.TITLE) for title in titles])
 
     def finish(self) -> bytes:
-        self._flush()
+        self.flush()
         sections = SectionWriter()
         write_entries(sections, self.entries)
         self._text.write(sections, "text")
@@ -158,37 +199,31 @@ class SegmentBuilder:
         last_owner, last_index, last_number = self._runs[-1]
         return (last_owner, last_index + len(self._kinds) - last_number) == (owner, first_index) and last_index >= 0
 
-    def _flush(self) -> None:
-        texts, self._waiting, self._waiting_bytes = self._waiting, [], 0
-        if not texts:
-            return
-        padded = b"\n".join([*texts, PADDING])
-        starts, ends = find_words(padded)
+    def _add_texts(self, texts: list[bytes], words: Words) -> None:
         bounds = offsets(np.array([len(text) + 1 for text in texts]))
-        first_words = starts.searchsorted(bounds)
+        first_words = words.starts.searchsorted(bounds)
         counts = np.diff(first_words)
         first_passages = offsets(counts // PASSAGE_WORDS + 1)[:-1] + self._passages
         addresses = ((first_passages << POSITION_BITS) - first_words[:-1]).astype(np.uint32).repeat(counts)
-        addresses += np.arange(len(starts), dtype=np.uint32)
-        self._add_words(padded, starts, ends, addresses, bounds)
+        addresses += np.arange(len(addresses), dtype=np.uint32)
+        self._add_words(words, addresses, bounds)
         self._store(texts, counts)
 
     def _add_long_text(self, text: bytes) -> None:
         count = start = 0
         while start < len(text):
             end = next_safe_cut(text, start + BATCH_BYTES)
-            padded = text[start:end] + PADDING
-            starts, ends = find_words(padded)
-            addresses = np.arange(len(starts), dtype=np.uint32) + np.uint32((self._passages << POSITION_BITS) + count)
-            self._add_words(padded, starts, ends, addresses, np.array([-start]))
-            count, start = count + len(starts), end
+            words, first = Words(text[start:end] + PADDING), (self._passages << POSITION_BITS) + count
+            self._add_words(words, np.arange(first, first + len(words.starts), dtype=np.uint32), np.array([-start]))
+            count, start = count + len(words.starts), end
         self._store([text], np.array([count]))
 
-    def _add_words(self, padded: bytes, starts: Array, ends: Array, addresses: Array, bounds: Array) -> None:
-        """`bounds` are the offsets in `padded` at which messages begin."""
-        self._pairs.add(self._vocabulary.number_words(padded, starts, ends), addresses)
-        for key, words in find_signs(padded, starts, ends):
-            self._pairs.add(self._vocabulary.number_key(key), addresses[words])
+    def _add_words(self, words: Words, addresses: Array, bounds: Array) -> None:
+        """`bounds` are the offsets in the words' text at which messages begin."""
+        starts = words.starts
+        self._pairs.add(self._vocabulary.number_words(words), addresses)
+        for key, places in find_signs(words.padded, starts, words.ends):
+            self._pairs.add(self._vocabulary.number_key(key), addresses[places])
         opening = (addresses & PASSAGE_WORDS - 1 == 0).nonzero()[0]
         within = starts[opening] - bounds[bounds.searchsorted(starts[opening], "right") - 1]
         self._passage_starts.append((addresses[opening] >> POSITION_BITS, within))
@@ -237,3 +272,20 @@ class SegmentBuilder:
         sections.add("run.words", np.diff(offsets(word_counts)[run_messages]).astype(np.uint32))
         sections.add("run.weights", np.bincount(passage_runs, weights * lengths, len(owners)).astype(np.float32))
         return passage_runs, weights
+
+
+def _mask(waiting: list[_Waiting], texts: list[bytes], words: Words | None) -> bool:
+    """Mask what is as written, in place. Returns whether anything was hidden, which leaves `words` of no use."""
+    spellings = Spellings(texts, words.padded, words.starts, words.numbers, *words.spellings()) if words else None
+    shown, has_hidden = (
+        iter(masked_messages([message for own in waiting for message in own.messages], spellings)),
+        False,
+    )
+    for own in waiting:
+        messages = list(islice(shown, len(own.messages)))
+        if entry := own.entry:
+            if MaskedMessage in map(type, messages):
+                own.messages[:], own.texts[:] = messages, [message.text.encode() for message in messages]
+                entry.masked_values, has_hidden = entry.masked_values + values_masked(messages), True
+            entry.text_digest = text_digest(own.texts, own.first_index, entry.text_digest)
+    return has_hidden

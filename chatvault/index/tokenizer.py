@@ -14,7 +14,7 @@ from chatvault.index.arrays import Array, ranges
 
 _SEPARATOR, _LETTER, _UNSPACED, _EXTENDER = range(4)
 _CLASS_BITS, _FOLDS, _SEEN = 3, 4, 8
-_ASCII_LETTERS = bytes(code < 128 and (chr(code).isalnum() or chr(code) == "_") for code in range(256))
+_CASE_BIT, _SMALL_A, _ALPHABET, _ZERO, _TEN, _LOW_LINE = np.array([32, 97, 26, 48, 10, 95], np.uint8)
 UNSPACED_BLOCKS = (
     (0x0E00, 0x0EFF),  # Thai, Lao
     (0x1000, 0x109F),  # Myanmar
@@ -40,8 +40,9 @@ _traits = np.zeros(0x110000, np.uint8)
 
 def find_words(data: bytes) -> tuple[Array, Array]:
     """The byte offsets at which each word of a UTF-8 text starts and ends."""
-    letters = np.zeros(len(data) + 2, np.uint8)
-    letters[1:-1] = np.frombuffer(data.translate(_ASCII_LETTERS), np.uint8)
+    raw, letters = np.frombuffer(data, np.uint8), np.zeros(len(data) + 2, bool)
+    np.less((raw | _CASE_BIT) - _SMALL_A, _ALPHABET, out=letters[1:-1])
+    letters[1:-1] |= (raw - _ZERO < _TEN) | (raw == _LOW_LINE)
     pairs = None if data.isascii() else _mark_other_scripts(data, letters[1:])
     edges = (letters[1:] != letters[:-1]).nonzero()[0]
     starts, ends = edges[0::2], edges[1::2]
@@ -92,8 +93,10 @@ def _classify(code: int) -> int:
 def _other_characters(data: bytes) -> tuple[Array, Array]:
     """The offset and the traits of each character outside ASCII."""
     raw = np.frombuffer(data, np.uint8)
-    leads = (raw >= 0xC0).nonzero()[0]
-    codes = np.frombuffer(raw[raw >= 0x80].tobytes().decode().encode("utf-32-le"), np.uint32)
+    places = (raw > 127).nonzero()[0]
+    others = raw.take(places)
+    leads = places.compress(others >= 0xC0)
+    codes = np.frombuffer(others.tobytes().decode().encode("utf-32-le"), np.uint32)
     traits = _traits.take(codes)
     if not traits.all():
         for code in set(codes[traits == 0].tolist()):
@@ -116,7 +119,7 @@ def _mark_other_scripts(data: bytes, letters: Array) -> tuple[Array, Array] | No
     spaced = classes == _LETTER
     mostly_letters = 2 * np.count_nonzero(spaced) > len(spaced)
     if mostly_letters:
-        letters[:-1] |= raw >> 7
+        letters[:-1] |= raw > 127
     exceptions = (spaced != mostly_letters).nonzero()[0]
     letters[ranges(leads.take(exceptions), sizes.take(exceptions))] = not mostly_letters
 

@@ -11,7 +11,7 @@ from chatvault.index.arrays import Array, distinct, join, offsets
 from chatvault.index.keys import MAX_KEY, PADDING, group_rows, load_rows, shortened, write_keys
 from chatvault.index.postings import Parts
 from chatvault.index.sections import SectionWriter
-from chatvault.index.tokenizer import find_parts, fold, unfolded_characters
+from chatvault.index.tokenizer import find_parts, find_words, fold, unfolded_characters
 
 _WIDTHS = (8, 16, 32, MAX_KEY)  # fewer than are stored, since each costs calls in every batch
 LONGEST_IDENTIFIER = 200
@@ -20,6 +20,29 @@ LONGEST_IDENTIFIER = 200
 def key_of(word: str) -> bytes:
     # A lone accent folds to nothing, and an empty key would be no row at all.
     return shortened(fold(word).encode() or b"\xcc\x81")
+
+
+class Words:
+    """The words of a text that ends in `PADDING`, numbered by spelling."""
+
+    def __init__(self, padded: bytes) -> None:
+        self.padded = padded
+        self.starts, self.ends = starts, ends = find_words(padded)
+        lengths, count = ends - starts, 0
+        self.numbers = np.empty(len(starts), np.int32)
+        self.tables: list[Array] = []  # for each width, the distinct rows
+        for chosen, rows in load_rows(padded, starts, lengths, _WIDTHS):
+            spellings, numbers = group_rows(rows)
+            self.numbers[chosen] = numbers + count
+            self.tables.append(spellings)
+            count += len(spellings)
+        self.long_places = (lengths > MAX_KEY).nonzero()[0]
+        self.numbers[self.long_places] = np.arange(count, count + len(self.long_places))
+        self.long = [padded[starts[place] : ends[place]] for place in self.long_places.tolist()]
+
+    def spellings(self) -> tuple[bytes, Array]:
+        """In one text, with zeros between them; and where each starts."""
+        return _laid_out(self.tables, self.long)
 
 
 class VocabularyWriter:
@@ -34,22 +57,18 @@ class VocabularyWriter:
         """The number of spellings, each counted once for every batch that has it."""
         return self._count
 
-    def number_words(self, padded: bytes, starts: Array, ends: Array) -> Array:
+    def number_words(self, words: Words) -> Array:
         """A provisional number for each word, which `write` maps to a row."""
-        lengths = ends - starts
-        numbers = np.empty(len(starts), np.int32)
-        for batches, (chosen, rows) in zip(self._batches, load_rows(padded, starts, lengths, _WIDTHS), strict=True):
-            if len(chosen):
-                spellings, local = group_rows(rows)
-                numbers[chosen] = local + self._count
+        numbers = words.numbers + self._count
+        for batches, spellings in zip(self._batches, words.tables, strict=True):
+            if len(spellings):
                 batches.append((self._count, spellings))
                 self._count += len(spellings)
-        for word in (lengths > MAX_KEY).nonzero()[0].tolist():
-            spelling = padded[starts[word] : ends[word]]
+        for place, spelling in zip(words.long_places.tolist(), words.long, strict=True):
             if len(spelling) > LONGEST_IDENTIFIER:
-                numbers[word] = self.number_key(key_of(spelling.decode()))
+                numbers[place] = self.number_key(key_of(spelling.decode()))
             else:
-                numbers[word] = self._number(self._long_words, spelling)
+                numbers[place] = self._number(self._long_words, spelling)
         return numbers
 
     def number_key(self, key: bytes) -> int:
@@ -82,24 +101,30 @@ class VocabularyWriter:
 
     def _spellings(self, spelling_of_number: Array) -> tuple[bytes, Array, Array]:
         """The distinct spellings in one text, with zeros between them. Fills `spelling_of_number`."""
-        pieces, starts, lengths = [], [], []
-        count = size = 0
-        for width, batches in zip(_WIDTHS, self._batches, strict=True):
-            if not batches:
-                continue
+        tables, count = [], 0
+        for batches in filter(None, self._batches):
             spellings, local = group_rows(np.concatenate([rows for _, rows in batches]))
             numbers = np.concatenate([np.arange(first, first + len(rows)) for first, rows in batches])
             spelling_of_number[numbers] = local + count
             batches.clear()
-            pieces.append(spellings.view(f"S{width}").astype(f"S{width + 1}").tobytes())
-            starts.append(np.arange(size, size + len(pieces[-1]), width + 1))
-            lengths.append(np.strings.str_len(spellings.view(f"S{width}").ravel()))
-            count, size = count + len(spellings), size + len(pieces[-1])
+            tables.append(spellings)
+            count += len(spellings)
         spelling_of_number[list(self._long_words.values())] = np.arange(count, count + len(self._long_words))
-        pieces += [word + b"\0" for word in self._long_words]
+        lengths = [np.strings.str_len(_as_strings(rows)) for rows in tables]
         lengths.append(np.array([len(word) for word in self._long_words], np.int64))
-        starts.append(offsets(lengths[-1] + 1)[:-1] + size)
-        return b"".join(pieces), join(starts, np.int64), join(lengths, np.int64)
+        return *_laid_out(tables, list(self._long_words)), join(lengths, np.int64)
+
+
+def _laid_out(tables: list[Array], long_words: list[bytes]) -> tuple[bytes, Array]:
+    strings = [own.astype(f"S{own.itemsize + 1}") for own in map(_as_strings, tables)]
+    sizes = [np.full(len(own), own.itemsize) for own in strings]
+    sizes.append(np.array([len(word) + 1 for word in long_words], np.int64))
+    text = b"".join([*(own.tobytes() for own in strings), *(word + b"\0" for word in long_words)])
+    return text, offsets(np.concatenate(sizes))[:-1]
+
+
+def _as_strings(rows: Array) -> Array:
+    return rows.view(f"S{rows.shape[1] * 8}").ravel()
 
 
 def _folded(text: bytes, starts: Array, lengths: Array, ready: list[bytes]) -> tuple[bytes, Array, Array]:

@@ -3,9 +3,8 @@
 import os
 import time
 from array import array
-from collections import deque
 from collections.abc import Callable, Iterator
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from msgspec import structs
 
@@ -24,45 +23,40 @@ from chatvault.ingest.plan import (
     stamp_of,
     whole_check,
 )
-from chatvault.ingest.secrets import mask_piece
 from chatvault.ingest.titles import with_title
-from chatvault.model import Message
+from chatvault.masking.conversations import Heading, masked_conversation, masked_messages
 from chatvault.sources.base import Piece, Resume, Source, Stat
+from chatvault.sources.forget_list import Exclusions
 from chatvault.sources.registry import CORPUS
 
 READ_FIRST_BYTES = 40_000_000
 _KEPT_PROBLEMS = 100
 
 
-class _ReadFirst(SegmentBuilder):
-    """Holds messages back until `finish`. Each line of a log depends on those before it, so only one worker can read
-    in it at a time; but the next can start on that while this one indexes."""
+class _Reading(NamedTuple):
+    """A file that has been read. Its entry can be completed once its messages are masked."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._held: deque[tuple[int, int, list[Message]]] = deque()
-        self._weight = 0
-
-    @property
-    def is_full(self) -> bool:
-        return self._weight >= READ_FIRST_BYTES
-
-    def add_messages(self, owner: int, first_index: int, messages: list[Message]) -> None:
-        self._held.append((owner, first_index, messages))
-        for message in messages:
-            # Without spaces, every character is a word, and takes the memory of one.
-            wide = 0 if message.text.isascii() else len(message.text.encode()) - len(message.text)
-            self._weight += len(message.text) + 3 * wide + 100
-
-    def finish(self) -> bytes:
-        while self._held:
-            super().add_messages(*self._held.popleft())
-        return super().finish()
+    job: Job
+    source: Source
+    entry: Entry
+    previous: Entry | None
+    last: Piece | None
+    origins: bytes
+    exclusions: Exclusions | None
 
 
 def read_batch(jobs: list[Job]) -> tuple[Report, Callable[[], bytes]]:
     """The report is known before the segment is built, which the returned function does."""
-    builder, report = _ReadFirst() if jobs[0].cost > READ_FIRST_BYTES else SegmentBuilder(), Report()
+    # Each line of a log depends on those before it, so only one worker can read in it at a time. The less it does
+    # before its report, the sooner the next can start.
+    builder, report = SegmentBuilder(held_bytes=READ_FIRST_BYTES * (jobs[0].cost > READ_FIRST_BYTES)), Report()
+    done: list[Entry | _Reading] = []
+
+    def add_entries() -> None:
+        builder.flush()
+        builder.entries += [own if isinstance(own, Entry) else _completed(own, builder, report) for own in done]
+        done.clear()
+
     for job in jobs:
         if builder.is_full:
             break
@@ -74,21 +68,22 @@ def read_batch(jobs: list[Job]) -> tuple[Report, Callable[[], bytes]]:
             stat = source.stat(path)
             entry.stamp = stamp_of(stat)
             with source.open(path) as file:
-                entry = _read(job, source, file, stat, entry, builder, report)
+                done.append(_read(job, source, file, stat, entry, builder, report))
         except (FileNotFoundError, NotADirectoryError):
             report.vanished.append(job.path)
-            continue
         except OSError as error:
             # The fault may pass without the file changing. Checking an unsettled file costs one `open` a sweep.
-            entry = structs.replace(_failed(entry, reason_of(error)), check=0)
+            done.append(structs.replace(_failed(entry, reason_of(error)), check=0))
             report.unsettled.append(job.serial)
-        builder.entries.append(entry)
+        if builder.is_worth_flushing:
+            add_entries()
+    add_entries()
     return report, builder.finish
 
 
 def _read(
     job: Job, source: Source, file: BinaryIO, stat: Stat, entry: Entry, builder: SegmentBuilder, report: Report
-) -> Entry:
+) -> Entry | _Reading:
     young = is_young(stat, time.time_ns())
     previous = job.previous if job.previous and _only_grew(job.previous, file, stat) else None
     resume, origins = None, array("Q", job.origins if previous else b"")
@@ -111,11 +106,12 @@ def _read(
         return excluded_entry(entry, entry.held_by)
 
     exclusions = job.exclusion_loader.exclusions() if job.exclusion_loader else None
+    piece = None
     try:
         for piece in _pieces(source, file, os.fsdecode(job.path), resume):
             if exclusions and (rule := exclusions.rule_against(piece.conversation)):
                 return excluded_entry(entry, rule)
-            builder.add_messages(entry.owner, entry.message_count, mask_piece(entry, piece))
+            builder.add_messages(entry.owner, entry.message_count, piece.messages, entry)
             origins.extend([message.origin for message in piece.messages])
             _absorb(entry, piece)
             if builder.is_full and source.appends and piece.offset < stat.st_size and piece.unfinished_line is None:
@@ -124,7 +120,13 @@ def _read(
     except Unreadable as error:
         report.titles_may_change |= source.appends
         return _failed(entry, str(error))
+    return _Reading(job, source, entry, previous, piece, origins.tobytes() if entry.stamp == 0 else b"", exclusions)
 
+
+def _completed(reading: _Reading, builder: SegmentBuilder, report: Report) -> Entry:
+    job, source, entry, previous, last, origins, exclusions = reading
+    if last:
+        _mask_heading(entry, last)
     entry = with_exclusions(entry, exclusions) if exclusions else entry
     entry.listed = entry.conversation is not None and (entry.message_count > 0 or source.name == CORPUS)
     before = previous.conversation if previous else None
@@ -141,8 +143,17 @@ def _read(
         report.titles_may_change |= previous is None or previous.stamp == 0 or offered[0] != offered[1]
     if entry.stamp == 0:
         cost = int((entry.size - entry.offset) * source.text_share)
-        report.rest = Job(job.source, job.root, job.path, cost, job.mtime, entry, origins.tobytes())
+        report.rest = Job(job.source, job.root, job.path, cost, job.mtime, entry, origins)
     return entry
+
+
+def _mask_heading(entry: Entry, piece: Piece) -> None:
+    written, entry.written = piece.conversation, None
+    entry.conversation = shown = written and masked_conversation(written, entry.masked_values, entry.text_digest)
+    if written and shown and shown is not written:
+        entry.written = Heading.of(written)
+        if piece.fingerprint_with:
+            shown.fingerprint = piece.fingerprint_with(shown, masked_messages(piece.messages))
 
 
 def _only_grew(previous: Entry, file: BinaryIO, stat: Stat) -> bool:

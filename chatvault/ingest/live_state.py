@@ -20,6 +20,7 @@ from chatvault.errors import reason_of
 from chatvault.index.cache import Cache
 from chatvault.index.entries import Column, Flag, key_for
 from chatvault.index.merge import choose_merge, merge
+from chatvault.index.sections import Buffer
 from chatvault.index.segment import Segment
 from chatvault.index.snapshot import Snapshot
 from chatvault.index.state import State, new_segment
@@ -105,7 +106,7 @@ class LiveState:
         self._next_serial = max(self._next_serial, self.state.snapshot.serial_limit) + 1
         return self._next_serial - 1
 
-    def add(self, report: Report, data: bytes) -> None:
+    def add(self, report: Report, data: Buffer) -> None:
         """Take in a batch. Its entries replace those of the same files."""
         segment, before, rules = new_segment(data), self.state.snapshot, self.exclusion_loader.exclusions()
         self._take_in(report, segment)

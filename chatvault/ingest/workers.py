@@ -12,6 +12,7 @@ import msgspec
 from msgspec import structs
 
 from chatvault.common.processes import ChildProcess, core_count, from_parent, to_parent
+from chatvault.index.sections import Buffer
 from chatvault.ingest.batches import read_batch
 from chatvault.ingest.plan import Job, Report
 
@@ -25,7 +26,7 @@ class WorkerEvent(NamedTuple):
 
     jobs: list[Job]
     report: Report | None
-    segment: bytes | None
+    segment: Buffer | None
 
 
 def worker_count() -> int:
@@ -69,12 +70,13 @@ class Pool:
         return process
 
     def _run(self, process: ChildProcess, jobs: list[Job]) -> None:
-        report, segment = None, b""
+        report = None
+        segment: Buffer = b""
         try:
             process.send(msgspec.msgpack.encode(jobs))
             report = msgspec.msgpack.decode(process.receive(), type=Report)
             self._events.put(WorkerEvent(jobs, report, None))
-            segment = process.receive()
+            segment = process.receive_large()
             self._idle.append(process)
         except (OSError, EOFError, ValueError):
             process.stop()
@@ -85,6 +87,7 @@ class Pool:
 def serve() -> None:
     """A worker's main function."""
     gc.disable()
+    gc.freeze()
     batches = from_parent()
     while True:
         report, build = read_batch(msgspec.msgpack.decode(batches.get()[0], type=list[Job]))
@@ -103,7 +106,7 @@ class Schedule:
         self._pool, self._workers = pool, worker_count()
         self._waiting = deque(jobs)
         self._open: set[int] = set()  # the serials of the jobs that are given out and not yet handed back
-        self._built: list[tuple[list[Job], Report, bytes]] = []
+        self._built: list[tuple[list[Job], Report, Buffer]] = []
         # Equal batches keep all workers busy to the end.
         share = sum(job.cost for job in jobs) / self._workers
         self._even = max(share / max(1, math.ceil(share / BATCH_COST)), smallest)
@@ -127,7 +130,7 @@ class Schedule:
             self._pool.submit(batch)
             self._size = self._even
 
-    def finished(self, timeout: float) -> Iterator[tuple[list[Job], Report, bytes]]:
+    def finished(self, timeout: float) -> Iterator[tuple[list[Job], Report, Buffer]]:
         """The batches that can be committed now. Part of a log has to wait for the part before it."""
         if event := self._pool.take(timeout):
             self._take_in(event)

@@ -1,7 +1,10 @@
 """Finds the secrets in a text and replaces each of their characters with an asterisk."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from chatvault.masking.sieve import Spellings
 
 _STARS = b"*" * 10 + b"\n**\r" + b"*" * 242
 _CONTINUATIONS = bytes(range(0x80, 0xC0))
@@ -14,12 +17,12 @@ class Masked(NamedTuple):
     values: int
 
 
-def mask_texts(texts: Sequence[str]) -> dict[int, Masked]:
+def mask_texts(texts: Sequence[str], spellings: "Spellings | None" = None) -> dict[int, Masked]:
     """Those that hold secrets, by their places. Many texts at once cost much less than one by one."""
     from chatvault.masking.triggers import secrets_in  # the index holds masked text, so many commands need no rule
 
-    encoded = [text.encode("utf-8", "surrogatepass") for text in texts]
-    return {place: _masked(encoded[place], spans) for place, spans in secrets_in(encoded).items()}
+    encoded = spellings.texts if spellings else [text.encode("utf-8", "surrogatepass") for text in texts]
+    return {place: _masked(encoded[place], spans) for place, spans in secrets_in(encoded, spellings).items()}
 
 
 def mask_text(text: str) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import islice
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 from msgspec.structs import astuple, replace
@@ -9,6 +10,9 @@ from msgspec.structs import astuple, replace
 from chatvault.fingerprints import close_chain
 from chatvault.masking import mask_text, mask_texts
 from chatvault.model import Conversation, Message, ToolCall
+
+if TYPE_CHECKING:
+    from chatvault.masking.sieve import Spellings
 
 
 class MaskedMessage(Message, kw_only=True, gc=False):
@@ -43,17 +47,17 @@ class Heading(Struct, array_like=True, gc=False):
         )
 
 
-def masked_messages(messages: Sequence[Message]) -> list[Message]:
-    """Each that holds a secret becomes a `MaskedMessage`."""
-    texts, others = [message.text for message in messages], list[int]()
-    for place, message in enumerate(messages):
-        if message.call or message.formatted_text:
-            for other in _other_texts(message):
-                if other not in message.text:
-                    texts.append(other)
-                    others.append(place)
-    found, masked = mask_texts(texts), list(messages)
-    for place in {number if number < len(messages) else others[number - len(messages)] for number in found}:
+def masked_messages(messages: Sequence[Message], spellings: "Spellings | None" = None) -> list[Message]:
+    """Each that holds a secret becomes a `MaskedMessage`. `spellings` are those of their texts."""
+    others = [
+        (place, other)
+        for place, message in enumerate(messages)
+        if message.call or message.formatted_text
+        for other in _other_texts(message)
+        if other not in message.text
+    ]
+    found, masked = mask_texts([message.text for message in messages], spellings), list(messages)
+    for place in {*found, *(others[number][0] for number in mask_texts([text for _, text in others]))}:
         written = messages[place]
         text, values = found.get(place, (written.text, 1))
         shown = replace(

@@ -1,12 +1,12 @@
 """What the name of a variable, field, flag or command says about the values near it."""
 
-from enum import Enum
+from enum import IntEnum
 from functools import lru_cache
 
 from chatvault.masking.patterns import pattern
 
 
-class Holds(Enum):
+class Holds(IntEnum):
     NOTHING = 0
     PASSWORD = 1  # chosen by a person, so anything may be one
     TOKEN = 2  # made by a machine
@@ -55,8 +55,9 @@ FOREIGN = {
     }.items()
     for stem in stems.split()
 }
+_SPLIT_LOGINS = [own.split() for own in (b"wi fi", b"key store", b"key tool", b"pass in", b"pass out")]
 # Every name that holds something has one of these words, or ends a word with one of those stems.
-TELLING_WORDS = _PASSWORDS | _TOKENS | _KEYS | _LOGINS
+TELLING_WORDS = _PASSWORDS | _TOKENS | _KEYS | _LOGINS | _words("codes phrase fi")
 TELLING_STEMS = (*_PASSWORD_ENDS, *_TOKEN_ENDS, b"key")
 
 _SECRET_KEYS = _words(
@@ -121,7 +122,7 @@ def suggests(name: bytes) -> Holds:
     is_plain = len(words) == 1 or (len(words) > 1 and words[-2] in _SECRET_KEYS)
     if kind is Holds.NOTHING and words and words[-1].endswith(b"s") and (is_plain or words[-1] not in _COUNTED):
         kind = _holds([*words[:-1], words[-1][:-1]])
-    is_login = not _LOGINS.isdisjoint(words[-2:]) or b"".join(words) in _LOGINS
+    is_login = not _LOGINS.isdisjoint(words[-2:]) or words in _SPLIT_LOGINS
     return Holds.LOGIN if kind in (Holds.NOTHING, Holds.PERHAPS) and is_login else kind
 
 

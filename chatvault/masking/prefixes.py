@@ -34,8 +34,7 @@ DOUBTFUL = (
 KEY_STARTS = b"b3BlbnNzaC1rZXktdjE MII MIG MHcCAQEE MC4CAQAw LS0tLS1CRUdJTi".split()
 
 # A prefix's first word, if a sign ends it; or else how the token's first word begins.
-HEADS = [prefix.lstrip(b".") for prefix in CERTAIN + DOUBTFUL + KEY_STARTS]
-_FIRSTS = [re.split(rb"\b", head)[1:3] for head in HEADS]
+_FIRSTS = [re.split(rb"\b", prefix.lstrip(b"."))[1:3] for prefix in CERTAIN + DOUBTFUL + KEY_STARTS]
 FIRST_WORDS = frozenset(word for word, sign in _FIRSTS if sign) - {b"1", b"key", b"sha256"}
 WORD_STARTS = tuple(word for word, sign in _FIRSTS if not sign)
 

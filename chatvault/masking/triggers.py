@@ -1,6 +1,6 @@
 """Finds the places where a secret may be, and hands each to its rule.
 
-A sieve finds the telltale words of many texts at once, so that the rest costs no Python code. A rule's module is
+A sieve finds the telltale words of a long text, so that the rest costs no Python code. A rule's module is
 imported, and its patterns compiled, when its first trigger is seen.
 """
 
@@ -14,9 +14,9 @@ from functools import cache, lru_cache
 from itertools import accumulate
 
 from chatvault.masking.names import FOREIGN, TELLING_STEMS, TELLING_WORDS, Holds, suggests
-from chatvault.masking.prefixes import FIRST_WORDS, HEADS, WORD_STARTS
+from chatvault.masking.prefixes import FIRST_WORDS, WORD_STARTS
 from chatvault.masking.scan import DIGITS, LOWER, UPPER, WORD, Scan, Span
-from chatvault.masking.sieve import Sieve
+from chatvault.masking.sieve import Sieve, Spellings, signs
 
 
 class Rule(tuple[str, str], Enum):
@@ -54,15 +54,18 @@ _RULES_OF_WORDS = {
     }.items()
     for word in words.split()
 }
-_FLAGS = b"pPwuU"
 _SHAPES = bytes.maketrans(DIGITS + LOWER + UPPER, b"0" * 10 + b"a" * 26 + b"A" * 26)
-_REST_OF_WORD = re.compile(rb"\w*")
+_WORD = re.compile(rb"\w+")
 _LONGEST_NAME = 64
-_LOOK_BACK = 256
-_SHORT = 2000
-_SIGNS = re.compile(rb"@|\d[!#$]|-[%b] |:\d{4}:" % _FLAGS)
+_JUDGED = 256  # bytes of a word
+_SHORT = 2000  # up to here the sieve's cost is all in its calls
+# Each group is named after a rule, and stands where that rule begins.
+_SIGN = re.compile(rb'(?P<AT_SIGN>)(?<=[^\0- "])@[^\0- ]| -(?P<FLAG>)[pPwuU] |:(?P<PORT>)\d{4}:|(?P<VALUE>)\d[!#$]')
+_SIGN_START = re.compile(rb"[@ :\d](?:(?<=@)|(?=-. |\d{4}:|[!#$]))")
 _WORDS_ALONE = bytes(byte if byte in WORD else 32 for byte in range(256))
 _FOREIGN = tuple({form.encode() for stem in FOREIGN for form in (stem, stem.capitalize(), stem.upper())})
+# From the first character outside ASCII. In a script without spaces, a word of the index has only two.
+_FOREIGN_HEADS = {stem.lstrip(LOWER + UPPER)[:6] for stem in _FOREIGN}
 
 
 def find_secrets(data: bytes) -> list[Span]:
@@ -70,11 +73,11 @@ def find_secrets(data: bytes) -> list[Span]:
     return secrets_in([data]).get(0, [])
 
 
-def secrets_in(texts: Sequence[bytes]) -> dict[int, list[Span]]:
-    """Those of each text that has any, by its place."""
+def secrets_in(texts: Sequence[bytes], spellings: Spellings | None = None) -> dict[int, list[Span]]:
+    """Those of each text that has any, by its place. The texts' `spellings` only save time."""
     starts = [0, *accumulate(len(text) + 1 for text in texts)]
     triggers = defaultdict(list)
-    for at, rule in _triggers(b"\n".join(texts)):
+    for at, rule in _triggers(spellings.joined if spellings else b"\n".join(texts), spellings):
         place = bisect_right(starts, at) - 1
         triggers[place].append((at - starts[place], rule))
     found = {}
@@ -89,38 +92,53 @@ def secrets_in(texts: Sequence[bytes]) -> dict[int, list[Span]]:
     return found
 
 
-def _triggers(data: bytes) -> Iterator[tuple[int, Rule]]:
-    if len(data) < _SHORT and _is_harmless(data):
-        return
-    places, end = _sieve().places(data), 0
-    for at in sorted(places.words):
-        if at >= end:
-            before = data[max(0, at - _LOOK_BACK) : at]
-            start = at - len(before) + len(before.rstrip(WORD))
-            end = rest.end() if (rest := _REST_OF_WORD.match(data, at)) else at
-            for rule in _rules_of(data[start : min(end, start + _LOOK_BACK)]):
-                yield start, rule
-    yield from ((at, Rule.FLAG) for at in places.flags if data[at] in _FLAGS)
-    yield from ((at, Rule.AT_SIGN) for at in places.at_signs)
-    yield from ((at, Rule.PORT) for at in places.ports)
-    yield from ((at, Rule.VALUE) for at in places.exclamations)
-    for at in places.foreign:
+def _triggers(data: bytes, spellings: Spellings | None) -> Iterator[tuple[int, Rule]]:
+    words = list(_in_words(spellings.distinct if spellings else data))
+    if spellings:
+        words.sort()
+        words = [(at, words[number][1]) for at, number in spellings.uses([at for at, _ in words])]
+    yield from (found for found in words if found[1] is not Rule.FOREIGN_NAME or data.startswith(_FOREIGN, found[0]))
+    for at in signs(data) if len(data) > _SHORT else (found.start() for found in _SIGN_START.finditer(data)):
+        if (sign := _SIGN.match(data, at)) and sign.lastgroup:
+            yield sign.start(sign.lastgroup), Rule[sign.lastgroup]
+
+
+def _in_words(data: bytes) -> Iterator[tuple[int, Rule]]:
+    """The triggers that a word is, wherever it stands. Of a foreign name, only the beginning is seen."""
+    for start, end in _sieved_words(data) if len(data) > _SHORT else _all_words(data):
+        for rule in _rules_of(data[start : min(end, start + _JUDGED)]):
+            yield start, rule
+    for at in _sieve().foreign(data) if len(data) > _SHORT or _may_be_foreign(data) else ():
         start = at - len(before := data[max(0, at - 12) : at]) + len(before.rstrip(LOWER + UPPER))
-        yield from ((own, Rule.FOREIGN_NAME) for own in {start, at} if data.startswith(_FOREIGN, own))
+        yield from ((own, Rule.FOREIGN_NAME) for own in {start, at})
 
 
-def _is_harmless(data: bytes) -> bool:
-    """For a short text this is quicker than the sieve, whose cost is then all in its calls."""
-    if _SIGNS.search(data) or any(map(_rules_of, data.translate(_WORDS_ALONE).split())):
-        return False
-    return data.isascii() or not any(stem in data for stem in _FOREIGN)
+def _sieved_words(data: bytes) -> Iterator[Span]:
+    words, end = data.translate(_WORDS_ALONE) + b" ", 0
+    for at in _sieve().words(data):
+        if at >= end:
+            end = words.find(b" ", at)
+            yield words.rfind(b" ", 0, at) + 1, end
+
+
+def _all_words(data: bytes) -> Iterator[Span]:
+    if telling := {word for word in set(data.translate(_WORDS_ALONE).split()) if _rules_of(word[:_JUDGED])}:
+        yield from (word.span() for word in _WORD.finditer(data) if word[0] in telling)
+
+
+def _may_be_foreign(data: bytes) -> bool:
+    return not data.isascii() and any(head in data for head in _FOREIGN_HEADS)
 
 
 @cache
 def _sieve() -> Sieve:
-    words = (*TELLING_WORDS, b"fi")  # as in WiFi
-    parts, endings = ([word + plural for word in own for plural in (b"", b"s")] for own in (words, TELLING_STEMS))
-    return Sieve([*parts, *map(bytes.lower, _RULES_OF_WORDS)], endings, HEADS, _FOREIGN)
+    """It lets through every word that has a rule."""
+    names = {*TELLING_WORDS, *map(bytes.lower, _RULES_OF_WORDS)}
+    escaped = [letter + name for letter in (b"n", b"t") for name in names]
+    parts, endings = ([word + plural for word in own for plural in (b"", b"s")] for own in (names, TELLING_STEMS))
+    firsts = [word.lower() for word in FIRST_WORDS if word.isalpha()]
+    beginnings = [*WORD_STARTS, *(word for word in FIRST_WORDS if not word.isalpha())]
+    return Sieve([*parts, *escaped, *firsts], endings, beginnings, _FOREIGN_HEADS)
 
 
 @lru_cache(maxsize=1 << 14)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 from chatvault.index.builder import SegmentBuilder
-from chatvault.masking.conversations import masked_messages
+from chatvault.index.entries import Entry
 from chatvault.masking.triggers import find_secrets
 from chatvault.model import Message
 from native_bench.masking.hostile import TEXTS
@@ -14,15 +14,16 @@ _RUNS = 3
 
 
 def of_sessions(sessions: list[list[Message]]) -> tuple[float, float]:
-    """The seconds that masking them takes, and those that building their index does."""
+    """The seconds that masking adds to building their index, and those that building alone takes."""
 
-    def build() -> None:
+    def build(masks: bool) -> None:
         builder = SegmentBuilder()
         for owner, messages in enumerate(sessions, 1):
-            builder.add_messages(owner, 0, messages)
+            builder.add_messages(owner, 0, messages, Entry(owner, owner, owner, "", b"", b"") if masks else None)
         builder.finish()
 
-    return _seconds(lambda: list(map(masked_messages, sessions))), _seconds(build)
+    alone = _seconds(partial(build, masks=False))
+    return _seconds(partial(build, masks=True)) - alone, alone
 
 
 def of_hostile_texts() -> dict[str, tuple[float, float]]:

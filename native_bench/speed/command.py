@@ -7,6 +7,7 @@ import sqlite3
 import sys
 import time
 from collections.abc import Callable, Collection
+from compileall import compile_dir
 from contextlib import ExitStack, redirect_stdout
 from importlib.metadata import version
 from pathlib import Path
@@ -18,6 +19,7 @@ from chatvault.bench.report import Machine, this_machine
 from chatvault.bench.workload import MB
 from native_bench import real
 from native_bench.engines import NAMES, OURS
+from native_bench.scratch import CHECKOUT
 from native_bench.speed import changes, display, footprint
 from native_bench.speed.comparison import Comparison, compare
 from native_bench.speed.growth import growth
@@ -65,6 +67,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    compile_dir(CHECKOUT / "chatvault", quiet=2)  # as an install does, whatever PYTHONDONTWRITEBYTECODE says
     machine = this_machine()
     machine.versions.update(tantivy=version("tantivy"), sqlite=sqlite3.sqlite_version)
     chosen = {*args.workloads, *([REAL] if args.data else [])} or RECIPES.keys()

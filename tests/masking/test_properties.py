@@ -6,8 +6,12 @@ from random import Random
 
 import pytest
 
-from chatvault.masking import mask_text, mask_texts
+from chatvault.index.builder import SegmentBuilder
+from chatvault.index.entries import Entry
+from chatvault.index.state import new_segment
+from chatvault.masking import mask_text, mask_texts, names, prefixes, triggers
 from chatvault.masking.triggers import find_secrets
+from chatvault.model import Kind, Message
 from native_bench.masking.cases import load
 from native_bench.masking.hostile import TEXTS
 
@@ -51,6 +55,64 @@ def test_texts_are_masked_together_as_they_are_alone():
     texts.insert(5, "plain words " * 21_500)  # so that the rest lie around the edge of the sieve's window
     together = mask_texts(texts)
     assert [together[at].text if at in together else text for at, text in enumerate(texts)] == [*map(mask_text, texts)]
+
+
+@pytest.mark.parametrize("part", ["development", "unusual", "contexts"])
+def test_the_index_masks_a_text_as_it_is_masked_alone(part):
+    random, builder, entry = Random(0), SegmentBuilder(), Entry(1, 1, 1, "", b"", b"")
+    texts = [case.data.decode() for case in load(part, draws=1)] + [spliced(random).decode() for _ in range(100)]
+    builder.add_messages(1, 0, [Message("user", text, Kind.PROMPT) for text in texts], entry)
+    segment = new_segment(builder.finish())
+    assert [segment.message(number).text for number in range(len(texts))] == [*map(mask_text, texts)]
+    assert entry.masked_values == sum(found.values for found in mask_texts(texts).values())
+
+
+def test_a_word_is_the_same_trigger_in_a_short_text_and_in_a_long_one():
+    random = Random(0)
+    known = [
+        *names.TELLING_WORDS,
+        *names.TELLING_STEMS,
+        *prefixes.FIRST_WORDS,
+        *prefixes.WORD_STARTS,
+        *triggers._RULES_OF_WORDS,
+    ]
+    pieces = [*sorted(word.decode() for word in known), *names.FOREIGN]
+    glue = [
+        "",
+        "",
+        "",
+        "_",
+        "n",
+        "t",
+        "s",
+        "7",
+        "a",
+        "Q",
+        "db",
+        "seed_",
+        "_id",
+        "é",
+        "x" * 300,
+        "@",
+        "!",
+        ":1234:",
+        " -p ",
+    ]
+
+    def piece():
+        word = random.choice(pieces)
+        mixed = "".join(random.choice([letter, letter.upper()]) for letter in word)
+        return random.choice(glue) + random.choice([word, word, word.upper(), word.capitalize(), mixed])
+
+    words = [
+        ("".join(piece() for _ in range(random.randint(1, 2))) + random.choice(glue)).encode() for _ in range(20_000)
+    ]
+    alone, start = set(), 0
+    for word in words:
+        alone |= {(start + at, rule) for at, rule in triggers._triggers(word, None)}
+        start += len(word) + 1
+    joined = b"\n".join(words)
+    assert {(joined[at : at + 30], rule) for at, rule in alone ^ set(triggers._triggers(joined, None))} == set()
 
 
 @pytest.mark.parametrize("seed", range(4))

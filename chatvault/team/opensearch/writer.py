@@ -88,7 +88,7 @@ class Writer:
                 raise OutOfStep(conversation.id, Held.of(head))
             batch.add_messages(after.count, shown := masked_messages(messages), images or {})
             if version.masked_values is not None:
-                digest = text_digest((own.text for own in shown), after.count, version.text_digest)
+                digest = text_digest((own.text.encode() for own in shown), after.count, version.text_digest)
                 version = replace(
                     version, masked_values=version.masked_values + values_masked(shown), text_digest=digest
                 )

@@ -44,7 +44,8 @@ _PRINTS = pattern(rb"\W{0,4}(?:cat|type|head|less) [\w~./-]*$")
 _NEUTRAL = frozenset(b"value values val default data content text string body s new old current previous send".split())
 _GRAMMAR = frozenset(b"for to as on at in of from by the a and or connect login ssid wifi psql mysql".split())
 _LINES = 5  # that follow a name, or the last value found after it
-_BLOCK = pattern(rb"(?:\n.{0,300}+){0,%d}" % _LINES)
+_LINES_OF_PROSE = 2  # where the name introduces nothing
+_FOLLOWING = {count: pattern(rb"(?:\n.{0,300}+){0,%d}" % count) for count in (_LINES, _LINES_OF_PROSE)}
 _LONGEST_ALONE = 130  # longer, with nothing to say what it is, it is encoded data
 _ACCEPTED = {
     Holds.PERHAPS: {Look.GENERATED, Look.MIXED},
@@ -115,9 +116,11 @@ def around_name(scan: Scan, start: int, end: int, kind: Holds) -> None:
     if line_end <= scan.reached.get(kind, -1):
         return
     scan.reached[kind] = line_end
-    accepted = _ACCEPTED[kind]
-    line_start, block = scan.line_start(start), _BLOCK.match(data, line_end)
-    if not _MAY_TELL.search(data, line_start, block.end() if block else line_end):
+    accepted, line_start = _ACCEPTED[kind], scan.line_start(start)
+    opens_block = bool(_OPENS_BLOCK.match(data, end, line_end) or _PRINTS.match(data, line_start, start))
+    left = _LINES if opens_block else 0 if kind is Holds.PERHAPS else _LINES_OF_PROSE
+    following = _FOLLOWING[left].match(data, line_end) if left else None
+    if not _MAY_TELL.search(data, line_start, following.end() if following else line_end):
         return
     for found in _candidates(scan, line_start, line_end):
         first, last = found.value[:2]
@@ -127,17 +130,13 @@ def around_name(scan: Scan, start: int, end: int, kind: Holds) -> None:
             and _fits_line(data, found, first > start, kind)
         ):
             mask_value(scan, found.value)
-    opens_block = bool(_OPENS_BLOCK.match(data, end, line_end) or _PRINTS.match(data, line_start, start))
-    if kind is Holds.PERHAPS and not opens_block:
-        return
-    left = _LINES if opens_block else 2
     while left and data[line_end : line_end + 1] == b"\n" and (line_end, kind, opens_block) not in scan.walked:
         line, line_end, left = line_end + 1, scan.line_end(line_end + 1), left - 1
         for found in _candidates(scan, line, line_end):
             if found.look in accepted and _is_item(data, found, line, line_end, kind, opens_block):
                 mask_value(scan, found.value)
                 scan.walked.add((line - 1, kind, opens_block))
-                left = max(left, 2)
+                left = max(left, _LINES_OF_PROSE)
 
 
 def _fits_line(data: bytes, found: _Candidate, follows: bool, kind: Holds) -> bool:

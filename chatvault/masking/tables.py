@@ -11,6 +11,7 @@ from chatvault.masking.values import Value, is_literal, mask_value
 _GUTTER = pattern(rb"[ ]{0,7}\d{1,7}(?:\xe2\x86\x92|\t(?=\D))|(?:[\w./-]{1,60}[:-])?\d{1,7}[:-](?=\D)|[+]|")
 _SEPARATORS = [pattern(own) for own in (rb"\||\xe2\x94[\x82\x83]", rb"\t", rb",", rb";", rb"(?<=\S)  +")]
 _HEADING = pattern(rb"""[\s"*`]*+(?:[\w\x80-\xff#()/.-]++ ?){0,4}[\s"*`]*+""")
+_NO_HEADING = pattern(rb"""[^\s"*`\w\x80-\xff#()/.|,;:+-]| [a-z]++ [a-z]++ [a-z]++ [a-z]++ [a-z]""")  # quick to see
 _RULE = pattern(rb"(?:[-+=|: \t\r]|\xe2[\x94\x95].)*")
 _PADDING = b" \t\r\"'`"
 _BLOCK = pattern(rb"""["']?:[ ]*(?P<scalar>[|>][-+]?)?[ ]*\r?\n""")
@@ -24,7 +25,7 @@ _POSTGRES = (b"5432", b"5433", b"5439", b"6432", b"6543")
 def under_heading(scan: Scan, at: int, kind: Holds) -> None:
     data = scan.data
     start, end = scan.line_start(at), scan.line_end(at)
-    if data[end : end + 1] != b"\n":
+    if data[end : end + 1] != b"\n" or _NO_HEADING.search(data, start, end):
         return
     for separator in _SEPARATORS:
         cells = _cells(scan, separator, start, end)

@@ -85,7 +85,7 @@ class SegmentBuilder:
         """Given `held_bytes`, that much text fills the segment, and only `finish` compresses it."""
         self.entries: list[Entry] = []
         self._vocabulary = VocabularyWriter()
-        self._text = BlockWriter(block_size=8192, is_kept=is_kept, waits=bool(held_bytes))
+        self._text = BlockWriter(block_size=4096, is_kept=is_kept, waits=bool(held_bytes))
         self._most_text = held_bytes or MAX_TEXT_BYTES
         self._details = BlockWriter(block_size=2048, is_kept=is_kept)
         self._written = BlockWriter(block_size=1 << 16, is_kept=is_kept)

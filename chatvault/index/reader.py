@@ -26,7 +26,8 @@ class Rows(NamedTuple):
     tags: Array
 
     def where(self, mask: Array) -> "Rows":
-        return Rows(*(column.compress(mask) for column in self))
+        places = mask.nonzero()[0]
+        return self if len(places) == len(mask) else Rows(self.homes[places], self.rows[places], self.tags[places])
 
     def tagged(self, tags: Array) -> "Rows":
         return Rows(self.homes, self.rows, tags.take(self.tags))
@@ -111,9 +112,13 @@ class Reader:
         numbers = keys.searchsorted(wanted)
         return np.where(keys.take(numbers) == wanted, numbers, -1)
 
-    def has_tally(self, numbers: Array) -> Array:
-        has: Array = self._tally_spans[1].take(numbers) > 0
-        return has
+    def by_tally(self, dictionary: str, rows: Rows) -> tuple[Rows, Array, Rows]:
+        """The rows that have a tally, their common numbers, and the other rows."""
+        numbers = self.common_numbers(dictionary, rows) if len(rows.rows) else rows.rows
+        has_tally = self._tally_spans[1][numbers] > 0
+        if not np.count_nonzero(has_tally):
+            return NO_ROWS, NO_ROWS.rows, rows
+        return rows.where(has_tally), numbers[has_tally], rows.where(~has_tally)
 
     def tallies(self, numbers: Array) -> Tallies:
         """For common rows in order of their segments: the runs that hold each, and how much of it."""
@@ -165,7 +170,7 @@ class Reader:
         return self._fetch(name, self._bounds(homes), places)
 
     def _decode(self, name: str, lists: Lists, bases: Array) -> tuple[Array, Array]:
-        if not lists.sizes.any():
+        if not np.count_nonzero(lists.sizes):
             return lists.sizes[:0], lists.sizes
         bounds = offsets(lists.sizes).take(self._bounds(lists.rows.homes)).tolist()
         return decode_lists(self._fetch(name, bounds, ranges(lists.starts, lists.sizes)), lists.sizes, bases)

@@ -24,6 +24,7 @@ from chatvault.ingest.plan import (
     whole_check,
 )
 from chatvault.ingest.titles import with_title
+from chatvault.masking import mask_text
 from chatvault.masking.conversations import Heading, masked_conversation, masked_messages
 from chatvault.sources.base import Piece, Resume, Source, Stat
 from chatvault.sources.forget_list import Exclusions
@@ -120,6 +121,10 @@ def _read(
     except Unreadable as error:
         report.titles_may_change |= source.appends
         return _failed(entry, str(error))
+    if piece and previous is None:
+        # Now, so that a conversation is one stretch of the segment.
+        titles = structs.replace(entry, conversation=piece.conversation).titles
+        builder.add_titles(job.serial, list(dict.fromkeys(map(mask_text, titles))))
     return _Reading(job, source, entry, previous, piece, origins.tobytes() if entry.stamp == 0 else b"", exclusions)
 
 
@@ -133,7 +138,7 @@ def _completed(reading: _Reading, builder: SegmentBuilder, report: Report) -> En
     if previous and before and previous.stand_in_title is not None:
         entry.stand_in_title = None
         entry = with_title(entry, before.title)
-    if previous is None or entry.titles != previous.titles:
+    if previous and entry.titles != previous.titles:
         entry.title_owner = job.serial
         builder.add_titles(job.serial, entry.titles)
     if entry.conversation and entry.conversation.preambles != (before and before.preambles):

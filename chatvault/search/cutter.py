@@ -22,13 +22,13 @@ from chatvault.search.snippet_text import (
     cut_snippet,
     is_copy,
     read_passage,
-    shingles,
+    spaced,
 )
 
 _SNIPPET_OVERHEAD, _HEADING_BYTES, _BYTES_PER_WORD = 80, 350, 7  # about
 _WHOLE = 3  # snippets. The later ones are short
 _REPEAT_BYTES = 150
-_FEWEST_REPEATED = 10  # words. A shorter text may just as well have been written twice
+_FEWEST_REPEATED = 12  # words. A shorter text may just as well have been written twice
 _BESIDE = PASSAGE_WORDS // 2  # words before and after a passage that a snippet may reach
 _MAX_STARTS = 8  # places in one passage at which a snippet might begin
 _START_WORTH = 1.5
@@ -49,7 +49,7 @@ class Cutter:
     def __init__(self, ranking: Ranking, found: Occurrences, snippets: dict[int, list[Snippet]]) -> None:
         self._hits, self._found, self._snippets = ranking.hits, found, snippets
         self._weights: list[float] = ranking.rarity.weights.tolist()
-        self._shown: set[tuple[bytes, ...]] = set()
+        self._shown = b""
         self._count = 0
 
     def enough_of(self, choices: Iterator[Choice], room: int) -> list[Choice]:
@@ -78,13 +78,14 @@ class Cutter:
             own = self._snippets[choice.row]
             if (snippet := self._cut(choice, stretch, marks, self._size(choice, self._count), own)) is None:
                 continue
-            text = shingles(snippet.data)
-            is_repeat = is_copy(text, self._shown)
-            if not is_repeat or (not own and (repeats or len(text) < _FEWEST_REPEATED)):
+            words = snippet.data.split()
+            is_repeat = is_copy(words, self._shown)
+            if not is_repeat or (not own and (repeats or len(words) < _FEWEST_REPEATED)):
                 snippet = snippet.shortened(_REPEAT_BYTES) if is_repeat else snippet
-                self._shown |= text
-                answers = None if choice.prompt is None else snapshot.locate(choice.prompt)[0].position
-                own.append(snippet._replace(rank=self._count, answers=answers))
+                self._shown += spaced(words)
+                snippet.rank = self._count
+                snippet.answers = None if choice.prompt is None else snapshot.locate(choice.prompt)[0].position
+                own.append(snippet)
                 self._count += 1
                 used += len(snippet.data) + _SNIPPET_OVERHEAD + _HEADING_BYTES * (len(own) == 1)
         return used
@@ -113,8 +114,9 @@ class Cutter:
             return None
         snippet = cut_snippet(stretch, marks, lead, size, free)
         last = snippet.text_offset + len(snippet.data)
-        marks = [mark for mark in marks if mark.end > snippet.text_offset and mark.start < last]
-        return snippet._replace(marks=marks, by_meaning=not choice.has_hit and choice.prompt is None)
+        snippet.marks = [mark for mark in marks if mark.end > snippet.text_offset and mark.start < last]
+        snippet.by_meaning = not choice.has_hit and choice.prompt is None
+        return snippet
 
     def _marks(self, choices: list[Choice], stretches: list[Stretch]) -> Iterator[list[Mark]]:
         """The index knows a hit by its word number. Finding the words again, in all texts at once, gives its bytes."""

@@ -42,7 +42,8 @@ def search_symbols(snapshot: Snapshot, request: Request, allowed: Array) -> Page
             if wanted in text and not match.snippets:
                 mark = Mark(text.index(wanted), text.index(wanted) + len(wanted), 0)
                 stretch = read_around(place, max(0, mark.start - SHORT_BYTES // 4), mark.end + SHORT_BYTES // 4)
-                match.snippets.append(cut_snippet(stretch, [mark], mark, SHORT_BYTES)._replace(rank=len(matches)))
+                match.snippets.append(cut_snippet(stretch, [mark], mark, SHORT_BYTES))
+                match.snippets[0].rank = len(matches)
         matches += [match] if match.count else []
     if request.sort == "matches":
         matches.sort(key=lambda match: -match.count)

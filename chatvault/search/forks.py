@@ -38,8 +38,7 @@ class Copies:
         is_waiting = np.zeros(len(hits.snapshot.table) + 1, bool)
         is_waiting[passage_rows.take(self._passages)] = True
         # Most forks have a rare word of their own.
-        passages = hits.loaded(hits.telling_terms & hits.matching_terms).passages
-        passages = passages.compress(is_waiting.take(passage_rows.take(passages)))
+        passages = hits.loaded(hits.telling_terms & hits.matching_terms, is_waiting).passages
         is_waiting[passage_rows.take(passages.compress(self.originals_of(passages) < 0))] = False
         if not len(waiting := is_waiting.nonzero()[0]):
             return {}
@@ -84,7 +83,7 @@ class Forks:
         return [sorted(family, key=lambda row: [age[row] for age in ages]) for family in families.values()]
 
     def copies(self, matched: Array) -> Copies:
-        found = [self._copies_among(tuple(row for row in family if matched[row])) for family in self._families]
+        found = [self._copies_among(tuple(filter(matched.item, family))) for family in self._families]
         return Copies(join([passages for passages, _ in found], np.int64), join([rows for _, rows in found], np.int64))
 
     def _copies_among(self, rows: tuple[int, ...]) -> tuple[Array, Array]:

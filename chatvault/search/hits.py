@@ -1,5 +1,7 @@
 """Every occurrence of a query's terms in the conversations that may be searched."""
 
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Iterator, Sequence, Set
 from functools import reduce
 from itertools import groupby
@@ -8,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from pyroaring import BitMap
 
-from chatvault.index.arrays import Array, changes, from_bitmap, join, offsets, to_bitmap
+from chatvault.index.arrays import Array, from_bitmap, join, offsets, to_bitmap
 from chatvault.index.keys import Wanted
 from chatvault.index.postings import POSITION_BITS
 from chatvault.index.reader import NO_ROWS, Lists, Reader, Rows
@@ -101,7 +103,10 @@ class Occurrences(NamedTuple):
         return self.addresses >> POSITION_BITS
 
     def where(self, mask: Array) -> "Occurrences":
-        return Occurrences(self.addresses.compress(mask), self.probes.compress(mask))
+        return self.at(mask.nonzero()[0])
+
+    def at(self, places: Array) -> "Occurrences":
+        return Occurrences(self.addresses.take(places), self.probes.take(places))
 
     @staticmethod
     def joined(several: Sequence["Occurrences"]) -> "Occurrences":
@@ -134,18 +139,19 @@ class Hits:
         self._reader = reader = snapshot.reader
 
         words, parts = find_rows(reader, query.probes)
-        part_numbers = reader.common_numbers("parts", parts)
-        # A tally cannot tell kinds of message apart.
-        has_tally = reader.has_tally(part_numbers) & (kinds is None)
-        self._tallied_parts = parts.where(has_tally)
-        tallied = [Rows(self._tallied_parts.homes, part_numbers.compress(has_tally), self._tallied_parts.tags)]
-        words = Rows.joined([words, reader.holders(parts.where(~has_tally))])
-        word_numbers = reader.common_numbers("words", words)
-        has_tally = reader.has_tally(word_numbers) & (kinds is None)
-        self._tallied_words = words.where(has_tally)
-        tallied.append(Rows(self._tallied_words.homes, word_numbers.compress(has_tally), self._tallied_words.tags))
+        self._tallied_words = self._tallied_parts = NO_ROWS
+        self._word_numbers = part_numbers = NO_ROWS.rows
+        if kinds is None:  # a tally cannot tell kinds of message apart
+            self._tallied_parts, part_numbers, parts = reader.by_tally("parts", parts)
+        words = Rows.joined([words, reader.holders(parts)])
+        if kinds is None:
+            self._tallied_words, self._word_numbers, words = reader.by_tally("words", words)
+        tallied = [
+            self._tallied_parts._replace(rows=part_numbers),
+            self._tallied_words._replace(rows=self._word_numbers),
+        ]
 
-        found = self._load(words.where(~has_tally), None)
+        found = self._load(words, None)
         for number, probe in enumerate(query.probes):
             if probe.look is Look.SEQUENCE and self._may_occur(probe.steps, query.probes, found):
                 found += [Occurrences(own, np.full(len(own), number)) for own in find_sequence(reader, probe.steps)]
@@ -153,11 +159,12 @@ class Hits:
         if kinds is not None:
             is_wanted = np.array([kind in kinds for kind in Kind])
             self._loaded = self._loaded.where(is_wanted.take(snapshot.passage_kinds.take(self._loaded.passages)))
-        self._loaded_rows = snapshot.passage_rows.take(self._loaded.passages)
-        self.totals = self._add_up(Rows.joined(tallied))
+        passages = self._loaded.passages
+        self._loaded_rows = snapshot.passage_rows.take(passages)
+        self.totals = self._add_up(passages, Rows.joined(tallied))
         self._bounds = bounds = self.totals.terms.searchsorted(np.arange(len(self.terms) + 1))
-        self.term_rows: Array = np.diff(bounds)  # how many conversations hold each term
-        self.term_counts: Array = np.diff(offsets(self.totals.counts).take(bounds))
+        self.term_rows: Array = bounds[1:] - bounds[:-1]  # how many conversations hold each term
+        self.term_counts: Array = np.bincount(self.totals.terms, self.totals.counts, len(self.terms))
 
     def _may_occur(self, steps: Sequence[Step], probes: Sequence[Probe], loaded: list[Occurrences]) -> bool:
         """A whole question seldom occurs, and the rare words that are loaded already usually tell."""
@@ -167,11 +174,14 @@ class Hits:
             for number, probe in enumerate(probes)
             if probe.look is Look.WORD and probe.steps and number not in tallied
         }
-        starts = None
-        for step in (step for step in steps if step.key in rare and not step.is_prefix):
-            own = join([found.addresses[found.probes == rare[step.key]] for found in loaded], np.int64) - step.offset
-            starts = set(own.tolist()) if starts is None else starts.intersection(own.tolist())
-            if not starts:
+        found, starts = loaded[0], None
+        if len(loaded) > 1:
+            found = Occurrences.joined(loaded)
+        counts = np.bincount(found.probes, None, len(probes)).tolist()
+        known = [(rare[step.key], step.offset) for step in steps if step.key in rare and not step.is_prefix]
+        for number, offset in sorted(known, key=lambda step: counts[step[0]]):
+            own = (found.addresses[found.probes == number] - offset).tolist()
+            if not (starts := set(own) if starts is None else starts.intersection(own)):
                 return False
         return True
 
@@ -180,24 +190,27 @@ class Hits:
         reader = self._reader
         rare, counts = reader.rare_addresses(reader.lists(words))
         found = [Occurrences(rare, words.tags.repeat(counts))]
-        if not counts.all():
+        if np.count_nonzero(counts) < len(counts):
             common = words.where(counts == 0)
-            own = []
-            for number in reader.common_numbers("words", common).tolist():
-                home, bitmap = reader.bitmap(number)
-                own.append(from_bitmap(bitmap if scopes is None else bitmap & scopes[home]))
-            sizes = [len(addresses) for addresses in own]
-            addresses = join(own, np.int64)
-            addresses += reader.address_bases.take(common.homes).repeat(sizes)
-            found.append(Occurrences(addresses, common.tags.repeat(sizes)))
+            found.append(self._load_common(common, reader.common_numbers("words", common), scopes))
         return found
 
-    def _add_up(self, tallied: Rows) -> Totals:
-        """`tallied` has common numbers in place of rows."""
+    def _load_common(self, words: Rows, numbers: Array, scopes: dict[int, BitMap] | None) -> Occurrences:
+        own = []
+        for number in numbers.tolist():
+            home, bitmap = self._reader.bitmap(number)
+            own.append((bitmap if scopes is None else bitmap & scopes[home]).to_array())
+        sizes = np.array([len(addresses) for addresses in own], np.int64)
+        addresses = self._reader.address_bases[words.homes].repeat(sizes)
+        addresses += np.frombuffer(b"".join(own), np.uint32)
+        return Occurrences(addresses, words.tags.repeat(sizes))
+
+    def _add_up(self, passages: Array, tallied: Rows) -> Totals:
+        """`passages` are those of what is loaded. `tallied` has common numbers in place of rows."""
         snapshot, loaded, width = self.snapshot, self._loaded, len(self._allowed)
         first_cells = self.probe_terms * width
         cells, counts = first_cells.take(loaded.probes) + self._loaded_rows, None
-        weights = KIND_WEIGHTS.take(snapshot.passage_kinds.take(loaded.passages))
+        weights = KIND_WEIGHTS.take(snapshot.passage_kinds.take(passages))
         weights *= self.probe_strengths.take(loaded.probes)
         if len(tallied.rows):
             tallies = self._reader.tallies(tallied.rows)
@@ -221,12 +234,13 @@ class Hits:
                 np.bincount(places, counts)[kept],
                 np.bincount(places, weights)[kept],
             )
-        terms = np.arange(len(self.terms)).repeat(np.diff(used.searchsorted(np.arange(len(self.terms) + 1) * width)))
+        terms = used // width
         return Totals(terms, used - terms * width, cell_counts.astype(np.int64), cell_weights)
 
-    def loaded(self, terms: Array) -> Occurrences:
-        """Those occurrences of the terms in a mask that cost nothing more, in any conversation."""
-        return self._loaded.where(terms.take(self.probe_terms).take(self._loaded.probes))
+    def loaded(self, terms: Array, chosen: Array) -> Occurrences:
+        """Those occurrences of the terms in a mask that cost nothing more, in the rows of another."""
+        found = self._loaded.where(chosen.take(self._loaded_rows))
+        return found.where(terms[self.probe_terms].take(found.probes))
 
     def totals_of(self, terms: Array) -> Totals:
         """The items of the terms in a mask."""
@@ -250,31 +264,31 @@ class Hits:
         if rows is not None:
             chosen = np.zeros(len(chosen), bool)
             chosen[rows] = True
-        wanted = terms.take(self.probe_terms)
-        loaded = self._loaded.where(chosen.take(self._loaded_rows) & wanted.take(self._loaded.probes))
-        words = self._tallied_words.where(wanted.take(self._tallied_words.tags))
-        parts = self._tallied_parts.where(wanted.take(self._tallied_parts.tags)) if with_common_parts else NO_ROWS
-        if not (len(words.rows) or len(parts.rows)):
-            return loaded
+        wanted, found = terms[self.probe_terms], [self.loaded(terms, chosen)]
+        is_wanted = wanted[self._tallied_words.tags]
+        parts = self._tallied_parts.where(wanted[self._tallied_parts.tags]) if with_common_parts else NO_ROWS
+        if not (np.count_nonzero(is_wanted) or len(parts.rows)):
+            return found[0]
         scopes = self._scopes(chosen)
         in_scope = np.zeros(len(self.snapshot.segments), bool)
         in_scope[list(scopes)] = True
-        words, parts = (own.where(in_scope.take(own.homes)) for own in (words, parts))
-        rare, *common = self._load(Rows.joined([words, self._reader.holders(parts)]), scopes)
-        return Occurrences.joined(
-            [loaded, rare.where(chosen.take(self.snapshot.passage_rows.take(rare.passages))), *common]
-        )
+        is_wanted &= in_scope[self._tallied_words.homes]
+        found.append(self._load_common(self._tallied_words.where(is_wanted), self._word_numbers[is_wanted], scopes))
+        if len(parts.rows):
+            rare, *common = self._load(self._reader.holders(parts.where(in_scope[parts.homes])), scopes)
+            found += rare.where(chosen.take(self.snapshot.passage_rows.take(rare.passages))), *common
+        return Occurrences.joined(found)
 
     def _scopes(self, chosen: Array) -> dict[int, BitMap]:
         """For each segment, the addresses that belong to the chosen conversations."""
         snapshot = self.snapshot
-        runs = chosen.take(snapshot.run_rows).nonzero()[0]
-        homes = np.searchsorted(snapshot.run_bases, runs, "right") - 1
-        opens = changes(runs - np.arange(len(runs))) | changes(homes)
-        closes = np.roll(opens, -1)
-        firsts, ends = snapshot.run_passages[runs[opens]], snapshot.run_passages[runs[closes] + 1]
-        scopes = {home: BitMap() for home in set(homes.tolist())}
-        for home, first, end in zip(homes[opens].tolist(), firsts.tolist(), ends.tolist(), strict=True):
-            base = snapshot.passage_bases[home]
-            scopes[home].add_range(first - base << POSITION_BITS, end - base << POSITION_BITS)
+        # A stretch of chosen runs lies between two edges, and may go on from one segment into the next.
+        padded = np.zeros(len(snapshot.run_rows) + 2, bool)
+        chosen.take(snapshot.run_rows, out=padded[1:-1])
+        edges, bases = snapshot.run_passages[(padded[1:] != padded[:-1]).nonzero()[0]].tolist(), snapshot.passage_bases
+        scopes = defaultdict[int, BitMap](BitMap)
+        for first, end in zip(edges[::2], edges[1::2], strict=True):
+            for home in range(bisect_right(bases, first) - 1, bisect_left(bases, end)):
+                span = max(first, bases[home]) - bases[home], min(end, bases[home + 1]) - bases[home]
+                scopes[home].add_range(span[0] << POSITION_BITS, span[1] << POSITION_BITS)
         return scopes

@@ -155,7 +155,7 @@ def score_passages(
     estimates += leads.astype(np.float32).take(rows)
     estimates[copies.originals_of(passages) >= 0] = -2
     least = np.partition(estimates, -_CANDIDATES)[-_CANDIDATES] if len(estimates) > _CANDIDATES else 0
-    bests = best_by_row(rows, estimates * (kinds != Kind.TITLE), len(leads))  # a title makes no snippet
+    bests = best_by_row(rows, estimates * (kinds != int(Kind.TITLE)), len(leads))  # a title makes no snippet
     is_kept = estimates >= np.minimum(bests - 1, least).clip(min=0).take(rows)
     is_kept[passages.searchsorted(wanted)] = True
     kept = is_kept.nonzero()[0]

@@ -76,7 +76,7 @@ def in_sequence(words: list[Word], with_signs: bool = False) -> tuple[Step, ...]
     """The steps of these words standing side by side."""
     steps, offset = [], 0
     for word in words:
-        steps += [step._replace(offset=step.offset + offset) for step in word.steps]
+        steps += [Step(step.offset + offset, step.key, step.is_prefix) for step in word.steps]
         steps += [Step(offset, sign) for sign in word.signs if with_signs]
         offset += word.width
     return tuple(steps)
@@ -162,7 +162,7 @@ class Terms:
         steps = telling if len(telling) > 1 else steps
         start, last = steps[0].offset, steps[-1]
         width = last.offset - start + 1 + (last == in_sequence(words)[-1] and words[-1].width > 1)
-        steps = tuple(step._replace(offset=step.offset - start) for step in steps)
+        steps = tuple(Step(step.offset - start, step.key, step.is_prefix) for step in steps)
         return self.add(Term(text, Role.BONUS, BONUS_BOOST), steps, width)
 
     @property

@@ -32,7 +32,7 @@ from chatvault.search.passages import (
     score_passages,
 )
 from chatvault.search.request import Revisit
-from chatvault.search.snippet_text import is_copy, read_passage, shingles
+from chatvault.search.snippet_text import is_copy, read_passage, spaced
 
 FINALISTS = 20
 # In the first round, loading more than this costs more than it tells.
@@ -50,7 +50,7 @@ _ASKING_SHARE = 0.5
 _JUST_BELOW = 0.99
 _RIVALS = 4  # after the leader, in which the original of its best passage is looked for
 _COPY_COVERAGE = 0.8
-_FEWEST_COPIED = 20  # words
+_FEWEST_COPIED = 22  # words
 _GOOD_COVERAGE = 0.36
 _REVISIT_SCORE, _REVISIT_COVERAGE = 0.7, 0.8  # as shares of the earlier conversation's
 _MOST_OF_QUERY = 0.5
@@ -162,7 +162,7 @@ class Ranking:
         if np.count_nonzero(self.rarity.shares) < 2:  # one word is no matter
             return None
         table, scores = self._table, self.total()
-        said = scored.coverage * (scored.kinds <= Kind.REPLY)
+        said = scored.coverage * (scored.kinds <= int(Kind.REPLY))
         coverage, updated = best_by_row(scored.rows, said, len(table)), table[Column.UPDATED_AT]
         enough = max(_MOST_OF_QUERY, _REVISIT_COVERAGE * coverage[row])
         later = (coverage >= enough) & (scores >= _REVISIT_SCORE * scores[row]) & (updated > updated[row])
@@ -236,8 +236,8 @@ class Ranking:
                 continue
             earlier, its_local = snapshot.locate(scored.passages.item(other))
             if 0 < _time_of(earlier) < _time_of(place):
-                own = shingles(place.segment.text.read(place.number, *place.segment.passage_span(place.number, local)))
-                if len(own) >= _FEWEST_COPIED and is_copy(own, shingles(read_passage(earlier, its_local).data)):
+                own = place.segment.text.read(place.number, *place.segment.passage_span(place.number, local)).split()
+                if len(own) >= _FEWEST_COPIED and is_copy(own, spaced(read_passage(earlier, its_local).data.split())):
                     self.factors["copy"] = np.ones(len(scores))
                     self.factors["copy"][leader] = _JUST_BELOW * scores[rival] / scores[leader]
                     return

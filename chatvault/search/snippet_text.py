@@ -1,6 +1,7 @@
 """Cuts a snippet out of a stored message, between paragraphs or lines where it can."""
 
-from typing import NamedTuple
+from msgspec import Struct
+from msgspec.structs import replace
 
 from chatvault.index.snapshot import Place
 from chatvault.model import Message
@@ -13,9 +14,10 @@ _BREAKS = (b"\n\n", b"\n", b". ", "。".encode(), b" ")  # best first
 _LINE_BREAKS = _BREAKS[:2]
 _CONTINUATIONS = bytes(range(0x80, 0xC0))
 _COPIED_SHARE = 0.85
+_SAMPLES = 20
 
 
-class Mark(NamedTuple):
+class Mark(Struct, gc=False):
     """A hit, in bytes of its message."""
 
     start: int
@@ -23,7 +25,7 @@ class Mark(NamedTuple):
     term: int
 
 
-class Stretch(NamedTuple):
+class Stretch(Struct, gc=False):
     """A passage with enough text on either side to cut any snippet from."""
 
     place: Place
@@ -34,7 +36,7 @@ class Stretch(NamedTuple):
     passage_end: int
 
 
-class Snippet(NamedTuple):
+class Snippet(Struct, gc=False):
     message_index: int
     message: Message  # without its text
     data: bytes
@@ -72,7 +74,8 @@ class Snippet(NamedTuple):
             return self
         start = max(0, self.marks[0].start - self.text_offset - size // 3) if self.marks else 0
         start = len(self.data) - len(self.data[start:].lstrip(_CONTINUATIONS))
-        return self._replace(
+        return replace(
+            self,
             data=self.data[start : start + size],
             text_offset=self.text_offset + start,
             before="…" if start else self.before,
@@ -135,11 +138,21 @@ def _break_near(data: bytes, wanted: int, low: int, high: int) -> int:
     return wanted
 
 
-def shingles(data: bytes) -> set[tuple[bytes, ...]]:
-    """Each three words in a row, by which a copy is known however it was indented or cut."""
-    words = data.split()
-    return set(zip(words, words[1:], words[2:], strict=False)) or {tuple(words)}
+def is_copy(words: list[bytes], others: bytes) -> bool:
+    """Whether most of a sample of each three words in a row are in `others`, a result of `spaced`.
+
+    So a copy is known however it was indented or cut.
+    """
+    count = max(1, len(words) - 2)
+    samples = min(count, _SAMPLES)
+    spare = samples * (1 - _COPIED_SHARE) + 1e-9
+    for sample in range(samples):
+        first = sample * count // samples
+        spare -= spaced(words[first : first + 3]) not in others
+        if spare < 0:
+            return False
+    return True
 
 
-def is_copy(own: set[tuple[bytes, ...]], others: set[tuple[bytes, ...]]) -> bool:
-    return len(own & others) >= _COPIED_SHARE * len(own)
+def spaced(words: list[bytes]) -> bytes:
+    return b" %b " % b" ".join(words)

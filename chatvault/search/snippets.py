@@ -72,7 +72,7 @@ def _best_passages(ranking: Ranking, scored: Scored, bases: Array, count: int) -
     values -= 3 * _WORST * (KIND_FACTORS.take(scored.kinds) < 0.1)  # injected text and echoes would only take up room
     if ranking.literals:
         values += _LITERAL * np.isin(scored.passages, list(ranking.literals.values()))
-    values[scored.kinds == Kind.TITLE] = -np.inf  # it is in the heading
+    values[scored.kinds == int(Kind.TITLE)] = -np.inf  # it is in the heading
     least = np.partition(values, -count)[-count] if len(values) > count else -np.inf
     bests = best_by_row(scored.rows, values, len(bases), -np.inf)
     kept = (((values >= least) | (values == bests.take(scored.rows))) & (values > -np.inf)).nonzero()[0]

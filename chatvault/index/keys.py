@@ -14,7 +14,7 @@ from chatvault.index.sections import SectionWriter
 
 WIDTHS = (8, 12, 16, 20, 24, 32, 48, 64)
 MAX_KEY = WIDTHS[-1]
-_TABLE_OF_LENGTH = [bisect_left(WIDTHS, length) for length in range(MAX_KEY + 1)]
+_TABLE_OF_LENGTH = bytes(bisect_left(WIDTHS, length) for length in range(256))
 _MASKS = {
     width: np.tril(np.full((width + 1, width), 255, np.uint8), -1).view(np.uint64) for width in range(8, MAX_KEY + 1, 8)
 }
@@ -141,16 +141,17 @@ class Wanted:
     """Keys to look up, arranged once for the tables of every segment."""
 
     def __init__(self, keys: Sequence[bytes]) -> None:
-        places: dict[int, list[int]] = {}
-        for place, key in enumerate(keys):
-            places.setdefault(_TABLE_OF_LENGTH[len(key)], []).append(place)
+        tables = bytes(map(len, keys)).translate(_TABLE_OF_LENGTH)
+        order, first = sorted(range(len(keys)), key=tables.__getitem__), 0
+        ordered = list(map(keys.__getitem__, order))
         # Each table's number and width, and for each key the bounds between which its rows lie.
         self.tables: list[tuple[int, int, Array]] = []
-        for table, chosen in places.items():
-            bounds = np.array([keys[place] for place in chosen], f"S{WIDTHS[table]}").repeat(2)
-            bounds.view(np.uint8)[2 * WIDTHS[table] - 1 :: 2 * WIDTHS[table]] += 1  # UTF-8 has no byte 255
-            self.tables.append((table, WIDTHS[table], _as_stored(bounds)))
-        self.order = np.array([place for chosen in places.values() for place in chosen], np.int64)
+        for table in sorted(set(tables)):
+            width, end = WIDTHS[table], first + tables.count(table)
+            bounds, first = np.array(ordered[first:end], f"S{width}").repeat(2), end
+            bounds.view(np.uint8)[2 * width - 1 :: 2 * width] += 1  # UTF-8 has no byte 255
+            self.tables.append((table, width, _as_stored(bounds)))
+        self.order = np.array(order, np.int64)
 
     @classmethod
     def prefix(cls, prefix: bytes, shortest: int = 0, longest: int = MAX_KEY) -> Self:

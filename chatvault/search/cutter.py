@@ -1,7 +1,8 @@
 """Turns chosen passages into snippets: reads them, finds their hits, and leaves out what was shown already."""
 
+from bisect import bisect_right
 from collections.abc import Iterator
-from itertools import islice
+from itertools import accumulate, islice
 
 import numpy as np
 from msgspec import Struct
@@ -148,12 +149,12 @@ def _lead(marks: list[Mark], weights: list[float], start: int, size: int) -> Mar
     if marks[-1].end - start <= size:
         return Mark(marks[0].start, marks[-1].end, 0)
     best, most = marks[0], -1.0
-    rarest = sorted(range(len(marks)), key=lambda number: -weights[marks[number].term])[:_MAX_STARTS]
-    for first in sorted({0, *rarest}):
+    terms, ends = [mark.term for mark in marks], list(accumulate([mark.end for mark in marks], max))
+    rarity = list(map(weights.__getitem__, terms))
+    for first in sorted({0, *sorted(range(len(marks)), key=rarity.__getitem__, reverse=True)[:_MAX_STARTS]}):
         keeps_start = first == 0 and marks[0].end - start <= size
-        limit = start + size if keeps_start else marks[first].start + size * 2 // 3
-        held = [marks[first], *(mark for mark in marks[first + 1 : first + 30] if mark.end <= limit)]
-        worth = sum([weights[term] for term in {mark.term for mark in held}]) * (_START_WORTH if keeps_start else 1)
+        end = bisect_right(ends, start + size if keeps_start else marks[first].start + size * 2 // 3, first + 1)
+        worth = sum(map(weights.__getitem__, set(terms[first:end]))) * (_START_WORTH if keeps_start else 1)
         if worth > most:
-            best, most = Mark(held[0].start, held[-1].end, 0), worth
+            best, most = Mark(marks[first].start, marks[end - 1].end, 0), worth
     return best

@@ -24,9 +24,13 @@ def find_rows(reader: Reader, probes: Sequence[Probe]) -> tuple[Rows, Rows]:
     """The words and the parts whose every occurrence is a hit, tagged with their probes."""
 
     def find(dictionary: str, look: Look) -> Rows:
-        numbers = [number for number, probe in enumerate(probes) if probe.look is look for _ in probe.keys]
-        wanted = Wanted([key for probe in probes if probe.look is look for key in probe.keys])
-        return reader.find(dictionary, wanted).tagged(np.array(numbers, np.int64))
+        keys: list[bytes] = []
+        numbers: list[int] = []
+        for number, probe in enumerate(probes):
+            if probe.look is look:
+                keys += probe.keys
+                numbers += [number] * len(probe.keys)
+        return reader.find(dictionary, Wanted(keys)).tagged(np.array(numbers, np.int64)) if keys else NO_ROWS
 
     words = [find("words", Look.WORD)]
     for number, probe in enumerate(probes):

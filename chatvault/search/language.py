@@ -5,6 +5,7 @@ Forms are generated from the query and looked up, so the index holds words only 
 
 import threading
 from functools import lru_cache
+from itertools import chain, compress, filterfalse
 
 import Stemmer
 
@@ -53,12 +54,12 @@ def other_forms(word: str) -> tuple[str, ...]:
         return ()
     if word.isascii():
         forms = _english_forms(_FAMILIES.get(word, [word])[-1])
-        forms += [irregular for form in forms if form in _FAMILIES for irregular in _FAMILIES[form]]
+        forms += chain.from_iterable(filter(None, map(_FAMILIES.get, tuple(forms))))
     elif "а" <= word[0] <= "я":
         forms = _russian_forms(word)
     else:
         return ()
-    return tuple(form for form in dict.fromkeys(forms) if form != word and form not in STOP_WORDS)
+    return tuple(filterfalse(STOP_WORDS.__contains__, filter(word.__ne__, dict.fromkeys(forms))))
 
 
 def _english_forms(word: str) -> list[str]:
@@ -66,7 +67,7 @@ def _english_forms(word: str) -> list[str]:
     stem = stemmer.stemWord(word)
     base, endings = stem[:-1] if stem[-1] in "ei" else stem + stem[-1], _OTHER_ENDINGS.get(stem[-1], _DOUBLING_ENDINGS)
     guesses = [stem, word, word + "s", *map(stem.__add__, _ENGLISH_ENDINGS), *map(base.__add__, endings)]
-    return [guess for guess, found in zip(guesses, stemmer.stemWords(guesses), strict=True) if found == stem]
+    return list(compress(guesses, map(stem.__eq__, stemmer.stemWords(guesses))))
 
 
 def _russian_forms(word: str) -> list[str]:

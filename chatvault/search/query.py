@@ -213,7 +213,7 @@ class Terms:
             self.probes.append(Probe(term, Look.WORD, shorter, FORM_STRENGTH))
         elif parts := parts_of(word.text):
             self.probes.append(Probe(term, Look.ALL_PARTS, [key_of(part) for part in parts], PART_STRENGTH))
-        elif forms := [form.encode() for form in other_forms(word.folded)]:
+        elif forms := list(map(str.encode, other_forms(word.folded))):
             self.probes.append(Probe(term, Look.WORD, forms, FORM_STRENGTH))
-            plurals = [form for form in forms if form == key + b"s" or key == form + b"s"]
+            plurals = [form for form in (key + b"s", key.removesuffix(b"s")) if form in forms]
             self.probes.append(Probe(term, Look.PART, plurals, FORM_STRENGTH * PART_STRENGTH))

@@ -91,6 +91,18 @@ def test_files_touched_through_the_shell(home, vault, command, operation):
     assert operations(vault, "app/db.py") == ([operation] if operation else [])
 
 
+def test_to_write_over_a_known_file_is_to_edit_it(home, vault):
+    def write(**options):
+        return tool_use("Write", {"file_path": "/a/db.py", "content": "x = 1"}, **options)
+
+    missing = tool_use("Read", {"file_path": "/a/db.py"}, "File does not exist.", failed=True)
+    write_log(home, "a", missing, write(), write(), bash("rm /a/db.py"), write())
+    write_log(home, "b", tool_use("Read", {"file_path": "/a/db.py"}), write())
+    assert operations(vault, "db.py") == ["edit", "read", "create", "delete", "edit", "create", "read"]
+    assert operations(vault, "db.py", operation_type="create") == ["create", "create"]
+    assert operations(vault, "db.py", operation_type="edit") == ["edit", "delete", "edit"]
+
+
 def test_operations_filter_and_the_latest_comes_first(home, vault):
     write_log(home, "old", tool_use("Write", {"file_path": "/a/db.py", "content": "x = 1"}))
     write_log(home, "new", tool_use("Read", {"file_path": "/a/db.py"}), edit("/a/db.py"))

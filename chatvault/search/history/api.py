@@ -16,7 +16,7 @@ from chatvault.index.snapshot import Snapshot
 from chatvault.search.filters import allowed_rows
 from chatvault.search.history.answers import FileTouch, Origin, Pattern, Plan, Session, SimilarQuery, Solution, Summary
 from chatvault.search.history.errors import ErrorSearch, describe_occurrence
-from chatvault.search.history.files import describe_touch, find_touches, one_of_each_session
+from chatvault.search.history.files import describe_touch, find_touches, one_of_each_session, with_overwrites
 from chatvault.search.history.handoff import Handoff, gather
 from chatvault.search.history.origin_evidence import OriginQuestion
 from chatvault.search.history.origins import find_origins
@@ -70,7 +70,7 @@ class History:
         self, asking: HistoryRequest, path: str, operations: Collection[Operation], size: int | None, by_session: bool
     ) -> Iterator[FileTouch]:
         sessions, allowed, count = self._sessions, self._allowed(asking), 0
-        touches = find_touches(sessions, path, operations, allowed)
+        touches = with_overwrites(sessions, path, operations, allowed)
         chosen = one_of_each_session(sessions, touches) if by_session else ((*own, None) for own in touches)
         for count, (spot, touch, calls) in enumerate(chosen, 1):
             if count > asking.offset:

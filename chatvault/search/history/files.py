@@ -5,7 +5,7 @@ from itertools import groupby
 
 import numpy as np
 
-from chatvault.common.shell import is_absolute, joined, parts_of
+from chatvault.common.shell import is_absolute, joined, parts_of, relative
 from chatvault.common.touched_files import CHANGES, Operation, Touch, holds_patch, touches_of
 from chatvault.errors import InvalidArgument, quoted
 from chatvault.index import labels
@@ -48,6 +48,28 @@ def find_touches(
         ]
         if touches:
             yield spot, max(touches, key=lambda touch: (touch[1] in CHANGES, touch[1] is Operation.READ))
+
+
+def bearing_on(operations: Collection[Operation]) -> Collection[Operation]:
+    """These, and all that tell a new file from one that is written over."""
+    is_writing = Operation.CREATE in operations or Operation.EDIT in operations
+    return {*operations, *CHANGES, Operation.READ} if is_writing else operations
+
+
+def with_overwrites(
+    sessions: Sessions, path: str, operations: Collection[Operation], allowed: Array
+) -> Iterator[tuple[int, Touch]]:
+    """Like `find_touches`, but to write a file that the session had already read or written is to edit it."""
+    touches, uses = find_touches(sessions, path, bearing_on(operations), allowed), sessions.uses
+    for row, grouped in groupby(touches, lambda found: sessions.timeline.row(found[0])):
+        own, exists, cwd = [], dict[str, bool](), sessions.conversation(row).cwd
+        for spot, (written, operation) in reversed(list(grouped)):
+            name = relative(written, cwd)
+            operation = Operation.EDIT if operation is Operation.CREATE and exists.get(name) else operation
+            if operation is not Operation.MENTION and uses.outcome(uses.at.item(spot)) is Outcome.OK:
+                exists[name] = operation is not Operation.DELETE
+            own += [(spot, (written, operation))] if operation in operations else []
+        yield from reversed(own)
 
 
 def one_of_each_session(sessions: Sessions, touches: Iterator[tuple[int, Touch]]) -> Iterator[tuple[int, Touch, int]]:

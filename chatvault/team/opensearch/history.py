@@ -18,6 +18,7 @@ from chatvault.model import EndState, Kind
 from chatvault.search.history.answers import FileTouch, Origin, Pattern, Plan, Session, SimilarQuery, Solution, Summary
 from chatvault.search.history.api import History, HistoryRequest
 from chatvault.search.history.error_text import read_error
+from chatvault.search.history.files import bearing_on
 from chatvault.search.history.handoff import Handoff
 from chatvault.search.history.origin_evidence import OriginQuestion
 from chatvault.search.history.summaries import Focus
@@ -255,8 +256,13 @@ class ClusterHistory:
     def _touches(
         self, asking: HistoryRequest, path: str, operations: Collection[Operation], size: int | None, by_session: bool
     ) -> Iterator[FileTouch]:
-        scope, clue, loader = self._scope(asking), file_clue(path, operations), Loader(self._heads, asking.notes)
-        query, offset, fruitless, is_touched = all_of(scope, self._scoped.having(clue)), 0, 0, False
+        scope, loader = self._scope(asking), Loader(self._heads, asking.notes)
+        sought = {*operations, Operation.CREATE} if Operation.EDIT in operations else operations
+        query, clue = (
+            all_of(scope, self._scoped.having(file_clue(path, sought))),
+            file_clue(path, bearing_on(operations)),
+        )
+        offset, fruitless, is_touched = 0, 0, False
         while rows := loader.affordable(query, NEWEST_FIRST, offset, _BATCH)[0]:
             if fruitless == _FRUITLESS_BATCHES:
                 asking.notes.append(f"Only the newest {offset} sessions with a file of this name were examined.")

@@ -245,4 +245,5 @@ class PlanArguments(QueryArguments, kw_only=True):
 
 def search_plans(context: Context, arguments: PlanArguments) -> Results[Plan]:
     asking = arguments.asking(context)
+    asking.excludes_projects = bool(context.settings.exclude_projects)
     return page_of(context, asking, context.history.plans(asking, arguments.query), arguments.limit)

@@ -2,6 +2,8 @@ import json
 
 from histories import assistant, found, tool_use, user, write_log
 
+from chatvault import Vault
+
 PLAN = "# Cache the tokens\n\n- [ ] Rotate the signing keys\n" + "A step.\n" * 3000
 
 
@@ -36,6 +38,18 @@ def test_a_plan_is_linked_to_its_session_and_project(home, vault):
     reply = vault.search_plans("keys", project="shop")
     assert [plan["project"] for plan in reply["results"]] == ["/code/shop"]
     assert "left out" in reply["notes"][0]
+
+
+def test_the_plan_of_an_excluded_project_is_not_shown(home, monkeypatch):
+    monkeypatch.setenv("CHATVAULT_EXCLUDE_PROJECTS", "/code/client")
+    for name in ("client", "shop"):
+        write_plan(home / ".claude" / "plans", name)
+        write_log(home, name, tool_use("Write", {"file_path": f"/u/.claude/plans/{name}.md"}, cwd=f"/code/{name}"))
+    with Vault() as vault:
+        reply = vault.search_plans("keys")
+        assert [plan["id"] for plan in reply["results"]] == ["claude-code:plans/shop"]
+        assert "Projects are excluded" in reply["notes"][0]
+        assert vault.search_plans("okapi")["notes"] == reply["notes"]
 
 
 def test_a_plan_that_changes_and_grows_is_read_anew(home, vault):

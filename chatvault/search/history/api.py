@@ -34,6 +34,7 @@ class HistoryRequest:
     def __init__(self, filters: Filters, offset: int = 0) -> None:
         self.filters, self.offset = filters, offset
         self.notes: list[str] = []
+        self.excludes_projects = False
 
 
 class Questions(Protocol):
@@ -95,7 +96,8 @@ class History:
         return islice(patterns, asking.offset, None)
 
     def plans(self, asking: HistoryRequest, query: str, owners: Array | None = None) -> Iterator[Plan]:
-        return islice(find_plans(self._sessions, query, asking.filters, asking.notes, owners), asking.offset, None)
+        plans = find_plans(self._sessions, query, asking.filters, asking.notes, owners, asking.excludes_projects)
+        return islice(plans, asking.offset, None)
 
     def recent_sessions(self, asking: HistoryRequest, with_summary: bool) -> Iterator[Session]:
         return (describe_session(self._sessions, row, with_summary) for row in self._newest(asking)[asking.offset :])

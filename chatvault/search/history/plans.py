@@ -33,12 +33,19 @@ from chatvault.store.archive.source import original_path
 _TEXT_CHARS = 400
 _READ_CHARS = 100_000
 _KEY_CHARS = 2000
+_OTHER_PROJECT_NOTE = (
+    "A plan belongs to the project of its session. Matching plans with no session in it were left out."
+)
+_EXCLUDED_NOTE = "Projects are excluded, so a plan file is shown only with the session that it belongs to."
 
 
 def find_plans(
-    sessions: Sessions, query: str, filters: Filters, notes: list[str], owners: Array | None = None
+    sessions: Sessions, query: str, filters: Filters, notes: list[str], owners: Array | None, excludes_projects: bool
 ) -> Iterator[Plan]:
-    """`owners` has each row's. A colleague's file of the same name is another file."""
+    """`owners` has each row's. A colleague's file of the same name is another file.
+
+    If any project is excluded, a file whose session is not known may be one of its plans.
+    """
     table, timeline = sessions.table, sessions.timeline
     in_project, unmatched = allowed_rows(table, replace(filters, since=None, until=None))
     notes += unmatched
@@ -50,6 +57,8 @@ def find_plans(
     every = join([timeline.starts[:-1][table.documents], plan_calls(sessions), plan_requests(sessions)], np.int64)
     if not len(every):
         notes.append("There are no plans. search_conversations finds those that were only written as a reply.")
+    if excludes_projects and table.documents.any():
+        notes.append(_EXCLUDED_NOTE)  # whatever the query, or it would tell what such a plan says
     spots, scores, words = rank(timeline, query, allowed, np.sort(every), notes)
     documents = table.documents.take(timeline.rows.take(spots))
     files = {key_of(_text(sessions, spot, _KEY_CHARS)): spot for spot in spots[documents].tolist()}
@@ -62,10 +71,8 @@ def find_plans(
             authors = in_project if owners is None else in_project & (owners == owners[timeline.row(spot)])
             path = plan_path(table.entry(timeline.row(spot)))
             author = author_of(sessions, path, authors)
-            if author is None and replace(filters, since=None, until=None) != Filters():
-                note = "A plan belongs to the project of its session. "
-                note += "Matching plans with no session in it were left out."
-                notes += [note] if note not in notes else []
+            if author is None and (excludes_projects or replace(filters, since=None, until=None) != Filters()):
+                notes += [] if excludes_projects or _OTHER_PROJECT_NOTE in notes else [_OTHER_PROJECT_NOTE]
                 continue
         else:
             path, is_call = None, timeline.kinds[spot] == Kind.TOOL_CALL

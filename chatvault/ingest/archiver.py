@@ -29,6 +29,10 @@ class Archiver:
             self.waiting = self.waiting | {task.path: task for task in tasks}
             self._added += len(tasks)
 
+    def clear(self) -> None:
+        with self._guard:
+            self.waiting = {}
+
     def start(self) -> None:
         with self._guard:
             if self.waiting and self._thread is None:

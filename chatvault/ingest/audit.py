@@ -57,6 +57,7 @@ class Audit:
         places = places[is_current & table.flagged(Flag.AUDITED)[rows[places]]]
         marks = {source: source.hidden_changes_mark() for source in {survey.files[own].source for own in places}}
         serials, owners, doubts = table[Column.SERIAL], table[Column.OWNER], []
+        self._passed = {serial: self._passed[serial] for serial in self._passed.keys() & serials[rows[places]].tolist()}
         for place, row in zip(places.tolist(), rows[places].tolist(), strict=True):
             source, serial = survey.files[place].source, serials.item(row)
             may_differ = serial != owners.item(row) if source.appends else marks[source] is not None

@@ -16,6 +16,7 @@ from weakref import WeakSet
 
 import msgspec
 
+from chatvault.common.processes import release_free_memory
 from chatvault.config import home_folder
 from chatvault.errors import CacheDamaged, Closed, ProcessError, VaultError
 from chatvault.index.cache import Cache
@@ -39,6 +40,7 @@ _NEVER = -math.inf
 _ALL_BUT_CHANGES = 0.99
 _ACTIVE_FILES = 16
 _FINISH_AGAIN_SECONDS = 60.0
+_RELEASE_SECONDS = 5.0  # a server gives free memory back no more often, since its next search has to fetch some again
 # So few files are swept faster than a thread could be told to do it later.
 _ALWAYS_SWEEP_FILES = 100
 # When a request that has stood in a queue arrived. One look at the disk then serves all that arrived before it.
@@ -78,7 +80,7 @@ class Indexer:
         identity = msgspec.msgpack.encode([(name, os.fsencode(root)) for name, root in places])
         self.cache = Cache(cache_dir, identity) if cache_dir else None
         self.finish_forgetting: Callable[[Indexer], None] | None = None  # tried while an entry is unfinished
-        self._finish_at = _NEVER
+        self._finish_at = self._release_at = _NEVER
         self._live_state = LiveState(self.cache, self.exclusion_loader)
         self._releases = 0  # the live state's, when the last complete sweep began
         self._updater = Updater(self._live_state, sources, on_progress, is_server=patience is not None)
@@ -186,7 +188,7 @@ class Indexer:
             if self.heals == heals_seen:
                 self.heals += 1
                 self._live_state.reset()
-                self._updater.archiver.waiting = {}
+                self._updater.archiver.clear()
                 self._swept_at, self._active = _NEVER, {}
 
     def close(self, finish_merging: bool = True) -> None:
@@ -248,6 +250,9 @@ class Indexer:
                 sweep.error, self._swept_at, self._updater.coverage = error, _NEVER, None
         finally:
             sweep.done.set()
+        if self._patience is not None and perf_counter() >= self._release_at:
+            self._release_at = perf_counter() + _RELEASE_SECONDS
+            release_free_memory()
 
     def _survey(self, sources: list[Source]) -> Survey:
         started = perf_counter()

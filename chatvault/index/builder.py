@@ -277,10 +277,8 @@ class SegmentBuilder:
 def _mask(waiting: list[_Waiting], texts: list[bytes], words: Words | None) -> bool:
     """Mask what is as written, in place. Returns whether anything was hidden, which leaves `words` of no use."""
     spellings = Spellings(texts, words.padded, words.starts, words.numbers, *words.spellings()) if words else None
-    shown, has_hidden = (
-        iter(masked_messages([message for own in waiting for message in own.messages], spellings)),
-        False,
-    )
+    shown = iter(masked_messages([message for own in waiting for message in own.messages], spellings))
+    has_hidden = False
     for own in waiting:
         messages = list(islice(shown, len(own.messages)))
         if entry := own.entry:

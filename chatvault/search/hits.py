@@ -168,7 +168,8 @@ class Hits:
         self.totals = self._add_up(passages, Rows.joined(tallied))
         self._bounds = bounds = self.totals.terms.searchsorted(np.arange(len(self.terms) + 1))
         self.term_rows: Array = bounds[1:] - bounds[:-1]  # how many conversations hold each term
-        self.term_counts: Array = np.bincount(self.totals.terms, self.totals.counts, len(self.terms))
+        before = offsets(self.totals.counts)[bounds]
+        self.term_counts: Array = before[1:] - before[:-1]
 
     def _may_occur(self, steps: Sequence[Step], probes: Sequence[Probe], loaded: list[Occurrences]) -> bool:
         """A whole question seldom occurs, and the rare words that are loaded already usually tell."""
@@ -178,9 +179,7 @@ class Hits:
             for number, probe in enumerate(probes)
             if probe.look is Look.WORD and probe.steps and number not in tallied
         }
-        found, starts = loaded[0], None
-        if len(loaded) > 1:
-            found = Occurrences.joined(loaded)
+        found, starts = Occurrences.joined(loaded), None
         counts = np.bincount(found.probes, None, len(probes)).tolist()
         known = [(rare[step.key], step.offset) for step in steps if step.key in rare and not step.is_prefix]
         for number, offset in sorted(known, key=lambda step: counts[step[0]]):

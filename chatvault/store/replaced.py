@@ -22,7 +22,8 @@ def keep_version(corpus_dir: str, conversation_id: str, data: bytes) -> None:
 
 def versions_of(corpus_dir: str, conversation_id: str) -> list[str]:
     """Oldest first. Each is a corpus file as it stood."""
-    return [path for path in all_versions(corpus_dir) if os.path.basename(path).startswith(_stem(conversation_id))]
+    stem = _stem(conversation_id)
+    return [path for path in all_versions(corpus_dir) if os.path.basename(path).startswith(stem)]
 
 
 def all_versions(corpus_dir: str) -> list[str]:

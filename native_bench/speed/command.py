@@ -62,6 +62,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--queries", type=_positive(int), default=20, metavar="N", help="searches of each kind and mode (default 20)")
     add("--scale", type=_positive(float), default=1.0, metavar="F", help="scales sizes, files and updates, for a trial")
     add("--seed", type=_positive(int), default=1, metavar="N", help="of the histories and the queries (default 1)")
+    add("--rounds", type=_positive(int), metavar="N", help="builds of each index (default 5 for real, else 1)")
     add("--one-build", action="store_true", help="decode for each peer only in the way that is usually faster")
     add("--json", action="store_true", help="print a line of JSON for each workload; the tables go to standard error")
 
@@ -103,7 +104,7 @@ def _measure(name: str, args: argparse.Namespace, machine: Machine) -> Report:
         trial = f", a trial at scale {work.scale:g}" if work.history and work.scale != 1 else ""
         print(f"## {name}: {work.size / MB:,.0f} MB in {work.files:,} files{trial}\n", flush=True)
         warm_up, probes = draw_probes(random.Random(work.seed), args.queries, questions)
-        comparison = compare(work, engines, warm_up, probes, args.one_build)
+        comparison = compare(work, engines, warm_up, probes, args.one_build, args.rounds or (5 if name == REAL else 1))
         display.print_comparison(comparison)
         report = Report(name, work.scale, work.seed, work.size, work.files, machine, comparison)
         for check in checks:

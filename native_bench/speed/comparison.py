@@ -3,6 +3,7 @@
 import random
 from collections.abc import Iterator
 from contextlib import ExitStack
+from operator import attrgetter
 
 from msgspec import Struct
 
@@ -18,6 +19,7 @@ from native_bench.speed.workloads import Workload
 
 _FTS5_PER_KIND = 3  # a search for common words can take it a second
 _AGREEMENTS_PER_KIND = 2
+_seconds = attrgetter("seconds")
 
 
 class Comparison(Struct, frozen=True, rename="camel"):
@@ -29,8 +31,10 @@ class Comparison(Struct, frozen=True, rename="camel"):
     figures: list[Figure]
 
 
-def compare(work: Workload, names: list[str], warm_up: list[Probe], probes: list[Probe], one_build: bool) -> Comparison:
-    builds = {name: _builds(work, name, one_build) for name in names}
+def compare(
+    work: Workload, names: list[str], warm_up: list[Probe], probes: list[Probe], one_build: bool, rounds: int
+) -> Comparison:
+    builds = _builds(work, names, one_build, rounds)
     rng = random.Random(work.seed)
     for_fts5 = [probe for probe in first_of_each_kind(probes, _FTS5_PER_KIND) if probe.group != TYPO]
     with ExitStack() as stack:
@@ -52,13 +56,20 @@ def compare(work: Workload, names: list[str], warm_up: list[Probe], probes: list
     return Comparison(builds, private_mb, rows_of(timings), verdicts.checked, verdicts.wrong, figures)
 
 
-def _builds(work: Workload, name: str, one_build: bool) -> list[Build]:
-    """A peer decodes in its own process and in one for each core, and is credited with the faster."""
+def _builds(work: Workload, names: list[str], one_build: bool, rounds: int) -> dict[str, list[Build]]:
+    """A peer decodes in its own process and in one for each core, and is credited with the faster.
+
+    The builds take turns, and of each kind the median counts: on a busy machine, one may take half as long again.
+    """
     cores = this_machine().cores
     # The likely winner comes last, and its index stays. tantivy's threads keep the cores busy already.
-    ways = {OURS: [0], TANTIVY: [cores, 0], FTS5: [0, cores]}[name]
-    builds = [build(name, work.scratch / name, decoders) for decoders in (ways[-1:] if one_build else ways)]
-    return sorted(builds, key=lambda done: done.seconds)
+    ways = {OURS: [0], TANTIVY: [cores, 0], FTS5: [0, cores]}
+    runs = {(name, decoders): list[Build]() for name in names for decoders in ways[name][-1 if one_build else 0 :]}
+    for _ in range(rounds):
+        for (name, decoders), own in runs.items():
+            own.append(build(name, work.scratch / name, decoders))
+    medians = [(name, sorted(own, key=_seconds)[rounds // 2]) for (name, _), own in runs.items()]
+    return {name: sorted((done for engine, done in medians if engine == name), key=_seconds) for name in names}
 
 
 def _build_figures(work: Workload, builds: dict[str, list[Build]]) -> Iterator[Figure]:

@@ -60,8 +60,9 @@ def test_a_program_that_has_moved_is_found_and_the_fix_mends_it(home, put, setup
     assert doctor() == []
 
 
-def test_the_entry_s_own_variables_reach_the_server(put, setup, doctor):
-    path = put(".cursor/mcp.json", "{}")
+@pytest.mark.parametrize("settings", [".cursor/mcp.json", ".config/opencode/opencode.json"])
+def test_the_entry_s_own_variables_reach_the_server(put, setup, doctor, settings):
+    path = put(settings, "{}")
     setup("--sources=codex")
     path.write_text(path.read_text().replace('"codex"', '"kodex"'))
     (problem,) = doctor()
@@ -88,14 +89,6 @@ def test_a_program_in_the_working_directory_is_not_started(put, stand_in, doctor
     monkeypatch.setenv("PATH", os.curdir)  # where Windows always looks first
     (problem,) = doctor()
     assert "chatvault was not found" in problem
-
-
-def test_opencode_s_entry_is_started_with_its_variables(put, setup, doctor):
-    path = put(".config/opencode/opencode.json", "{}")
-    setup("--sources=codex")
-    path.write_text(path.read_text().replace('"codex"', '"kodex"'))
-    (problem,) = doctor()
-    assert "unknown source 'kodex'" in problem
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""How chatvault finds and starts other processes, and what cores and memory they take."""
+"""How chatvault finds and starts other processes, and how many cores they can have."""
 
 import mmap
 import os
@@ -109,15 +109,6 @@ def _size_of_next(stream: IO[bytes]) -> int:
 def core_count() -> int:
     """A container or `taskset` may grant fewer than the machine has."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def release_free_memory() -> None:
-    """glibc keeps what is freed, so a process would stay as large as its largest search or merge has made it."""
-    if sys.platform == "linux":
-        import ctypes
-
-        if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):  # musl has none, and needs none
-            trim(0)
 
 
 def find_program(name: str, search_path: str | None = None) -> str | None:

@@ -16,7 +16,7 @@ from weakref import WeakSet
 
 import msgspec
 
-from chatvault.common.processes import release_free_memory
+from chatvault.common.heap import release_free_memory
 from chatvault.config import home_folder
 from chatvault.errors import CacheDamaged, Closed, ProcessError, VaultError
 from chatvault.index.cache import Cache

@@ -11,6 +11,7 @@ from functools import partial
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from chatvault.common.heap import use_one_heap
 from chatvault.config import Settings
 
 if TYPE_CHECKING:
@@ -92,6 +93,7 @@ _TURN_SECONDS = 0.1
 
 class Calls:
     def __init__(self, settings: Settings) -> None:
+        use_one_heap()
         self.settings = settings
         self._service: Service | None = None
         self._opening = threading.Lock()

@@ -5,6 +5,7 @@ import pickle
 from contextlib import suppress
 from time import sleep
 
+from chatvault.common.heap import use_one_heap
 from chatvault.common.processes import from_parent, to_parent
 from chatvault.errors import VaultError
 from chatvault.ingest.indexer import arrival
@@ -15,6 +16,7 @@ from chatvault.tools.replies import encode
 
 
 def serve() -> None:
+    use_one_heap()
     messages = from_parent()
     settings = pickle.loads(messages.get()[0])
     service = Service(settings, max_bytes=settings.max_bytes, patience=PATIENCE_SECONDS)

@@ -23,13 +23,13 @@ from chatvault.search.snippet_text import (
     cut_snippet,
     is_copy,
     read_passage,
-    spaced,
+    shingles,
 )
 
 _SNIPPET_OVERHEAD, _HEADING_BYTES, _BYTES_PER_WORD = 80, 350, 7  # about
 _WHOLE = 3  # snippets. The later ones are short
 _REPEAT_BYTES = 150
-_FEWEST_REPEATED = 12  # words. A shorter text may just as well have been written twice
+_FEWEST_REPEATED = 10  # words. A shorter text may just as well have been written twice
 _BESIDE = PASSAGE_WORDS // 2  # words before and after a passage that a snippet may reach
 _MAX_STARTS = 8  # places in one passage at which a snippet might begin
 _START_WORTH = 1.5
@@ -50,7 +50,7 @@ class Cutter:
     def __init__(self, ranking: Ranking, found: Occurrences, snippets: dict[int, list[Snippet]]) -> None:
         self._hits, self._found, self._snippets = ranking.hits, found, snippets
         self._weights: list[float] = ranking.rarity.weights.tolist()
-        self._shown = b""
+        self._shown: set[tuple[bytes, ...]] = set()
         self._count = 0
 
     def enough_of(self, choices: Iterator[Choice], room: int) -> list[Choice]:
@@ -79,11 +79,11 @@ class Cutter:
             own = self._snippets[choice.row]
             if (snippet := self._cut(choice, stretch, marks, self._size(choice, self._count), own)) is None:
                 continue
-            words = snippet.data.split()
-            is_repeat = is_copy(words, self._shown)
-            if not is_repeat or (not own and (repeats or len(words) < _FEWEST_REPEATED)):
+            text = shingles(snippet.data)
+            is_repeat = is_copy(text, self._shown)
+            if not is_repeat or (not own and (repeats or len(text) < _FEWEST_REPEATED)):
                 snippet = snippet.shortened(_REPEAT_BYTES) if is_repeat else snippet
-                self._shown += spaced(words)
+                self._shown |= text
                 snippet.rank = self._count
                 snippet.answers = None if choice.prompt is None else snapshot.locate(choice.prompt)[0].position
                 own.append(snippet)

@@ -32,7 +32,7 @@ from chatvault.search.passages import (
     score_passages,
 )
 from chatvault.search.request import Revisit
-from chatvault.search.snippet_text import is_copy, read_passage, spaced
+from chatvault.search.snippet_text import is_copy, read_passage, shingles
 
 FINALISTS = 20
 # In the first round, loading more than this costs more than it tells.
@@ -50,7 +50,7 @@ _ASKING_SHARE = 0.5
 _JUST_BELOW = 0.99
 _RIVALS = 4  # after the leader, in which the original of its best passage is looked for
 _COPY_COVERAGE = 0.8
-_FEWEST_COPIED = 22  # words
+_FEWEST_COPIED = 20  # words
 _GOOD_COVERAGE = 0.36
 _REVISIT_SCORE, _REVISIT_COVERAGE = 0.7, 0.8  # as shares of the earlier conversation's
 _MOST_OF_QUERY = 0.5
@@ -236,8 +236,8 @@ class Ranking:
                 continue
             earlier, its_local = snapshot.locate(scored.passages.item(other))
             if 0 < _time_of(earlier) < _time_of(place):
-                own = place.segment.text.read(place.number, *place.segment.passage_span(place.number, local)).split()
-                if len(own) >= _FEWEST_COPIED and is_copy(own, spaced(read_passage(earlier, its_local).data.split())):
+                own = shingles(place.segment.text.read(place.number, *place.segment.passage_span(place.number, local)))
+                if len(own) >= _FEWEST_COPIED and is_copy(own, shingles(read_passage(earlier, its_local).data)):
                     self.factors["copy"] = np.ones(len(scores))
                     self.factors["copy"][leader] = _JUST_BELOW * scores[rival] / scores[leader]
                     return

@@ -14,7 +14,6 @@ _BREAKS = (b"\n\n", b"\n", b". ", "。".encode(), b" ")  # best first
 _LINE_BREAKS = _BREAKS[:2]
 _CONTINUATIONS = bytes(range(0x80, 0xC0))
 _COPIED_SHARE = 0.85
-_SAMPLES = 20
 
 
 class Mark(Struct, gc=False):
@@ -138,21 +137,11 @@ def _break_near(data: bytes, wanted: int, low: int, high: int) -> int:
     return wanted
 
 
-def is_copy(words: list[bytes], others: bytes) -> bool:
-    """Whether most of a sample of each three words in a row are in `others`, a result of `spaced`.
-
-    So a copy is known however it was indented or cut.
-    """
-    count = max(1, len(words) - 2)
-    samples = min(count, _SAMPLES)
-    spare = samples * (1 - _COPIED_SHARE) + 1e-9
-    for sample in range(samples):
-        first = sample * count // samples
-        spare -= spaced(words[first : first + 3]) not in others
-        if spare < 0:
-            return False
-    return True
+def shingles(data: bytes) -> set[tuple[bytes, ...]]:
+    """Each three words in a row, by which a copy is known however it was indented or cut."""
+    words = data.split()
+    return set(zip(words, words[1:], words[2:], strict=False)) or {tuple(words)}
 
 
-def spaced(words: list[bytes]) -> bytes:
-    return b" %b " % b" ".join(words)
+def is_copy(own: set[tuple[bytes, ...]], others: set[tuple[bytes, ...]]) -> bool:
+    return len(own & others) >= _COPIED_SHARE * len(own)

@@ -68,5 +68,5 @@ def project(tmp_path, monkeypatch):
 
 @pytest.fixture
 def archive_off(home):
-    """For a test in which a deleted or shortened transcript has to be gone."""
+    """For a test in which a deleted or shortened transcript has to be gone, or that counts who opens a log."""
     set_on(load_settings(), False)

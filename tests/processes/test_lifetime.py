@@ -57,7 +57,7 @@ def test_own_saves_show_at_once_during_a_first_index(history, serve, gate):
 
 
 @pytest.mark.parametrize("end", ["hang_up", "kill"])
-def test_workers_end_with_their_server_and_the_next_one_resumes(history, serve, gate, end):
+def test_workers_end_with_their_server_and_the_next_one_resumes(history, serve, gate, end, archive_off):
     history.fill_large()
     first = serve(gate=gate)
     workers = first.reach_gate()

@@ -54,6 +54,10 @@ def _rows(padded: bytes, starts: Array, lengths: Array, width: int) -> Array:
     return rows
 
 
+def row_strings(rows: Array) -> Array:
+    return rows.view(f"S{rows.shape[1] * 8}").ravel()
+
+
 def group_rows(rows: Array) -> tuple[Array, Array]:
     """The distinct rows, and for each given row its number among them.
 
@@ -110,7 +114,7 @@ def write_keys(
             new[1:] |= apart[chosen[:-1]]
         row_of_span[chosen] = new.cumsum() + (firsts[-1] - 1)
         kept = rows.compress(new, axis=0)
-        sections.add(f"{name}.{width}", _as_stored(kept.view(f"S{kept.shape[1] * 8}").ravel().astype(f"S{width}")))
+        sections.add(f"{name}.{width}", _as_stored(row_strings(kept).astype(f"S{width}")))
         firsts.append(firsts[-1] + len(kept))
     sections.add(f"{name}.firsts", np.array(firsts))
     return row_of_span
@@ -124,7 +128,7 @@ def _byte_order(rows: Array) -> Array:
         tied = ~changes(heads.take(order))
         tied[:-1] |= tied[1:]
         unsure = order[tied]
-        order[tied] = unsure.take(rows.take(unsure, axis=0).view(f"S{rows.shape[1] * 8}").ravel().argsort())
+        order[tied] = unsure.take(row_strings(rows.take(unsure, axis=0)).argsort())
     return order
 
 

@@ -8,7 +8,7 @@ dictionary leads from a part to the rows of the identifiers that hold it, so par
 import numpy as np
 
 from chatvault.index.arrays import Array, distinct, join, offsets
-from chatvault.index.keys import MAX_KEY, PADDING, group_rows, load_rows, shortened, write_keys
+from chatvault.index.keys import MAX_KEY, PADDING, group_rows, load_rows, row_strings, shortened, write_keys
 from chatvault.index.postings import Parts
 from chatvault.index.sections import SectionWriter
 from chatvault.index.tokenizer import find_parts, find_words, fold, unfolded_characters
@@ -110,21 +110,17 @@ class VocabularyWriter:
             tables.append(spellings)
             count += len(spellings)
         spelling_of_number[list(self._long_words.values())] = np.arange(count, count + len(self._long_words))
-        lengths = [np.strings.str_len(_as_strings(rows)) for rows in tables]
+        lengths = [np.strings.str_len(row_strings(rows)) for rows in tables]
         lengths.append(np.array([len(word) for word in self._long_words], np.int64))
         return *_laid_out(tables, list(self._long_words)), join(lengths, np.int64)
 
 
 def _laid_out(tables: list[Array], long_words: list[bytes]) -> tuple[bytes, Array]:
-    strings = [own.astype(f"S{own.itemsize + 1}") for own in map(_as_strings, tables)]
+    strings = [own.astype(f"S{own.itemsize + 1}") for own in map(row_strings, tables)]
     sizes = [np.full(len(own), own.itemsize) for own in strings]
     sizes.append(np.array([len(word) + 1 for word in long_words], np.int64))
     text = b"".join([*(own.tobytes() for own in strings), *(word + b"\0" for word in long_words)])
     return text, offsets(np.concatenate(sizes))[:-1]
-
-
-def _as_strings(rows: Array) -> Array:
-    return rows.view(f"S{rows.shape[1] * 8}").ravel()
 
 
 def _folded(text: bytes, starts: Array, lengths: Array, ready: list[bytes]) -> tuple[bytes, Array, Array]:

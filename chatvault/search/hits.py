@@ -107,9 +107,7 @@ class Occurrences(NamedTuple):
         return self.addresses >> POSITION_BITS
 
     def where(self, mask: Array) -> "Occurrences":
-        return self.at(mask.nonzero()[0])
-
-    def at(self, places: Array) -> "Occurrences":
+        places = mask.nonzero()[0]
         return Occurrences(self.addresses.take(places), self.probes.take(places))
 
     @staticmethod
@@ -155,9 +153,9 @@ class Hits:
             self._tallied_words._replace(rows=self._word_numbers),
         ]
 
-        found = self._load(words, None)
+        found = [of_words := Occurrences.joined(self._load(words, None))]
         for number, probe in enumerate(query.probes):
-            if probe.look is Look.SEQUENCE and self._may_occur(probe.steps, query.probes, found):
+            if probe.look is Look.SEQUENCE and self._may_occur(probe.steps, query.probes, of_words):
                 found += [Occurrences(own, np.full(len(own), number)) for own in find_sequence(reader, probe.steps)]
         self._loaded = Occurrences.joined(found)
         if kinds is not None:
@@ -171,7 +169,7 @@ class Hits:
         before = offsets(self.totals.counts)[bounds]
         self.term_counts: Array = before[1:] - before[:-1]
 
-    def _may_occur(self, steps: Sequence[Step], probes: Sequence[Probe], loaded: list[Occurrences]) -> bool:
+    def _may_occur(self, steps: Sequence[Step], probes: Sequence[Probe], loaded: Occurrences) -> bool:
         """A whole question seldom occurs, and the rare words that are loaded already usually tell."""
         tallied = set(self._tallied_words.tags.tolist())
         rare = {
@@ -179,11 +177,12 @@ class Hits:
             for number, probe in enumerate(probes)
             if probe.look is Look.WORD and probe.steps and number not in tallied
         }
-        found, starts = Occurrences.joined(loaded), None
-        counts = np.bincount(found.probes, None, len(probes)).tolist()
         known = [(rare[step.key], step.offset) for step in steps if step.key in rare and not step.is_prefix]
+        if not known:
+            return True
+        counts, starts = np.bincount(loaded.probes, None, len(probes)).tolist(), None
         for number, offset in sorted(known, key=lambda step: counts[step[0]]):
-            own = (found.addresses[found.probes == number] - offset).tolist()
+            own = (loaded.addresses[loaded.probes == number] - offset).tolist()
             if not (starts := set(own) if starts is None else starts.intersection(own)):
                 return False
         return True
